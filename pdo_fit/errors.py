@@ -1,0 +1,36 @@
+"""What users are told when their input cannot be used, or their result cannot be trusted."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class InputError(ValueError):
+    """Input that cannot be used. The message says where, what, and how to mend it."""
+
+
+class FitWarning(UserWarning):
+    """A reason to read a fit with care. The message ends with a remedy."""
+
+
+def suggestion(name: str, known: Iterable[str]) -> str:
+    """A sentence that offers the known name nearest to a misspelt one, or else lists the known names."""
+    names = {str(each).casefold(): str(each) for each in known}
+    if nearest := difflib.get_close_matches(str(name).casefold(), names, n=1):
+        return f"Did you mean '{names[nearest[0]]}'?"
+    return f"Choose from: {', '.join(names.values())}." if names else "There are none to choose from."
+
+
+def require_known(names: Iterable[str], known: Iterable[str], kind: str, where: str = "") -> None:
+    """Refuse every one of `names` that is not `known`, in one message."""
+    known = list(known)
+    lead = f"{where}: unknown" if where else "Unknown"
+    if problems := [f"{lead} {kind} '{name}'. {suggestion(name, known)}" for name in names if name not in known]:
+        raise InputError("\n".join(problems))
+
+
+def listed(names: Iterable[object], most: int = 8) -> str:
+    """Names as prose: 'a, b and c', cut short after `most`."""
+    words = [str(name) for name in names]
+    if len(words) > most:
+        words = [*words[:most], f"{len(words) - most} more"]
+    return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))

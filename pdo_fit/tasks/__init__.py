@@ -1,0 +1,6 @@
+"""What a participant faces. The built-in tasks are the public names here."""
+
+from pdo_fit.tasks._cue_bandit import cue_bandit
+from pdo_fit.tasks._tmaze import tmaze
+
+__all__ = ["cue_bandit", "tmaze"]

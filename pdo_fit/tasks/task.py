@@ -1,0 +1,185 @@
+"""`Task`: a finite POMDP whose arrays are functions of named parameters and conditions."""
+
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cache, cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pdo_fit.errors import InputError, require_known
+from pdo_fit.tasks import arrays, checks
+from pdo_fit.tasks.arrays import Values, arguments, call
+from pdo_fit.tasks.quantities import Array, Condition, Parameter, Quantity
+
+History = tuple[tuple[str | None, str], ...]
+DYNAMICS = ("initial", "first_observation", "transition", "observation")
+
+
+class Context(NamedTuple):
+    """All that the task's rules can know of a history. `history` stays empty unless a rule asks for it."""
+
+    step: int = 0
+    memory: Hashable = None
+    history: History = ()
+
+
+@dataclass(frozen=True, eq=False, kw_only=True, repr=False)
+class Task:
+    """One trial of an experiment.
+
+    Each array is a constant, or a function whose arguments are named after the `parameters` and `conditions` that it
+    needs. A function gets one number for each, and returns nested lists or a `jax.numpy` array.
+
+    `utility`, `available`, `ends` and `prior_policy` may also name `step` (the moves made so far), `history` (the
+    (action, observation) pairs so far) and `memory` (what `remember` keeps). Naming `history` stops histories from
+    merging, so long trials should use `memory`.
+
+    Args:
+        actions: The actions' names.
+        observations: The observations' names.
+        horizon: The most moves in a trial.
+        initial: `[s]`, the probability of each hidden state.
+        transition: `[a, s, s']`.
+        observation: `[a, s', o]`.
+        utility: `[a, s', o]`, or `[a, s, s', o]`. An axis of length 1 stands for "whichever".
+        first_observation: `[s, o]`, if something is seen before the first move. Its action in a history is `None`.
+        parameters: The participant's traits, by name.
+        conditions: The trial's settings, by name.
+        believed: The agent's own `initial`, `first_observation`, `transition` or `observation`, where they differ.
+        available: Returns the names on offer, or a dict from each name to whether the conditions offer it.
+        ends: Whether the trial stops after a move. It may name that move's `action` and `observation`.
+        remember: `(memory, action, observation) -> memory`, starting from `None`. Memories must be hashable.
+        prior_policy: Returns a log-weight for each action, in place of the habits.
+        aliases: Other spellings of labels, such as `{"center": "centre"}`.
+        name: What outputs call the task.
+        settings: Conditions held constant. See `with_settings`.
+    """
+
+    actions: Sequence[str]
+    observations: Sequence[str]
+    horizon: int
+    initial: Any
+    transition: Any
+    observation: Any
+    utility: Any
+    first_observation: Any = None
+    parameters: Mapping[str, Parameter] = field(default_factory=dict)
+    conditions: Mapping[str, Condition] = field(default_factory=dict)
+    believed: Mapping[str, Any] = field(default_factory=dict)
+    available: Callable[..., Any] | None = None
+    ends: Callable[..., bool] | None = None
+    remember: Callable[[Any, Any, str], Hashable] | None = None
+    prior_policy: Callable[..., Any] | None = None
+    aliases: Mapping[str, str] = field(default_factory=dict)
+    name: str = "custom"
+    settings: Mapping[str, float] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        for labels in ("actions", "observations"):
+            object.__setattr__(self, labels, tuple(str(label) for label in getattr(self, labels)))
+        require_known(self.believed, DYNAMICS, "believed array")
+        checks.declarations(self)
+        checks.shapes(self)
+        for world in (True, False):
+            checks.distributions(self._dynamics(self._complete({}), world))
+
+    def __repr__(self) -> str:
+        return f"<Task {self.name}: {', '.join(self.actions)}; up to {self.horizon} moves>"
+
+    @classmethod
+    def from_arrays(
+        cls, initial: Array, transition: Array, observation: Array, utility: Array, horizon: int, **more: Any
+    ) -> "Task":
+        """A task from constant arrays. Labels are `a0`, `a1`, … and `o0`, `o1`, … unless `more` names them."""
+        if np.ndim(observation) != 3:
+            raise InputError(
+                f"observation must have the axes [action, state, observation], not {np.shape(observation)}."
+            )
+        n_actions, _, n_observations = np.shape(observation)
+        labels = {
+            "actions": [f"a{i}" for i in range(n_actions)],
+            "observations": [f"o{i}" for i in range(n_observations)],
+        }
+        given = {"initial": initial, "transition": transition, "observation": observation, "utility": utility}
+        return cls(horizon=horizon, **{name: np.array(array, float) for name, array in given.items()}, **labels | more)
+
+    def with_settings(self, **conditions: float) -> "Task":
+        """The same task with some conditions held constant, so that they need no column."""
+        require_known(conditions, self.conditions, "condition")
+        for name, value in conditions.items():
+            self.conditions[name].check(name, value)
+        settings = {**self.settings, **{name: float(value) for name, value in conditions.items()}}
+        return self if settings == self.settings else _with_settings(self, tuple(settings.items()))
+
+    def with_prior_policy(self, prior_policy: Callable[..., Any], **parameters: Parameter) -> "Task":
+        """The same task with a prior policy of your own in place of the habits, and any parameters that it names."""
+        return replace(self, prior_policy=prior_policy, parameters={**self.parameters, **parameters})
+
+    # The rest serves the other rooms of the package. Arrays have one more axis, last, over a batch of trials.
+
+    @cached_property
+    def _quantities(self) -> dict[str, Quantity]:
+        return {**self.conditions, **self.parameters}
+
+    @cached_property
+    def _n_states(self) -> int:
+        return len(arrays.evaluate(self.initial, self._complete({})))
+
+    def _complete(self, values: Values) -> dict[str, Array]:
+        """`values`, with the setting or default of every quantity that it leaves out."""
+        known = {**self.settings, **values}
+        full = {name: known.get(name, quantity.default) for name, quantity in self._quantities.items()}
+        return {**known, **{name: full[value] if isinstance(value, str) else value for name, value in full.items()}}
+
+    def _source(self, name: str, world: bool) -> Any:
+        return getattr(self, name) if world else self.believed.get(name, getattr(self, name))
+
+    def _needs(self, *names: str, world: bool = False) -> tuple[str, ...]:
+        """The quantities that the named arrays or rules take."""
+        taken = {argument for name in names for argument in arguments(self._source(name, world))}
+        return tuple(name for name in self._quantities if name in taken)
+
+    def _dynamics(self, values: Values, world: bool = False) -> dict[str, Array]:
+        """The world's probability arrays, or the agent's."""
+        sources = {name: self._source(name, world) for name in DYNAMICS}
+        return {name: arrays.evaluate(source, values) for name, source in sources.items() if source is not None}
+
+    def _utility(self, context: Context, values: Values) -> Array:
+        """`[a, s, s', o, batch]`, where any axis may have length 1."""
+        utility = arrays.evaluate(self.utility, values, context._asdict())
+        utility = utility[:, None] if utility.ndim == 4 else utility
+        checks.utility(self, utility)
+        return utility
+
+    def _offers(self, context: Context, values: Values) -> dict[str, Array]:
+        """The actions that some trial offers in this context, and whether each trial of the batch does."""
+        if self.available is None:
+            return dict.fromkeys(self.actions, True)
+        offers = call(self.available, {**values, **context._asdict()})
+        require_known(offers, self.actions, "action", "available")
+        return dict(offers) if isinstance(offers, Mapping) else dict.fromkeys(offers, True)
+
+    def _advance(self, context: Context, action: str | None, observation: str) -> Context | None:
+        """The context after a move (or, with no action, after the first observation), or None if the trial is over."""
+        after = Context(
+            context.step + (action is not None),
+            self.remember(context.memory, action, observation) if self.remember else None,
+            (*context.history, (action, observation)) if self._keeps_history else (),
+        )
+        if action is None:
+            return after
+        move = {"action": action, "observation": observation, **after._asdict()}
+        return None if after.step == self.horizon or (self.ends and call(self.ends, move)) else after
+
+    @cached_property
+    def _keeps_history(self) -> bool:
+        return any(
+            "history" in arguments(rule) for rule in (self.utility, self.available, self.ends, self.prior_policy)
+        )
+
+
+@cache
+def _with_settings(task: Task, settings: tuple[tuple[str, float], ...]) -> Task:
+    # Compiled code is looked up by the task's identity, so equal requests get the same object.
+    return replace(task, settings=dict(settings))
