@@ -20,6 +20,8 @@ _HOMES = {
     "Condition": "tasks.quantities",
     "Parameter": "tasks.quantities",
     "Task": "tasks.task",
+    "Policy": "agents.policy",
+    "solve": "agents.policy",
     "InputError": "errors",
     "FitWarning": "errors",
     "Choices": "choices.table",

@@ -156,8 +156,18 @@ class Task:
         """The actions that some trial offers in this context, and whether each trial of the batch does."""
         if self.available is None:
             return dict.fromkeys(self.actions, True)
-        offers = call(self.available, {**values, **context._asdict()})
+        try:
+            offers = call(self.available, {**values, **context._asdict()})
+        except (ValueError, TypeError) as error:
+            raise InputError(
+                f"The task's `available` failed: {error}\nIt gets each condition for many trials at once, so return a "
+                "dict such as {'stay': True, 'ask': can_ask == 1} in place of using `if` on a condition."
+            ) from error
         require_known(offers, self.actions, "action", "available")
+        if not offers:
+            raise InputError(
+                f"The task offers no action at move {context.step + 1}. Stop the trial with `ends` instead."
+            )
         return dict(offers) if isinstance(offers, Mapping) else dict.fromkeys(offers, True)
 
     def _advance(self, context: Context, action: str | None, observation: str) -> Context | None:

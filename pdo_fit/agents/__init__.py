@@ -1,0 +1,1 @@
+"""Theories of choice, and what joins one to a task."""

@@ -1,0 +1,30 @@
+"""`Agent`: a theory of choice."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+
+from pdo_fit.planning.induction import Plan
+from pdo_fit.planning.problem import Problem
+from pdo_fit.tasks.arrays import Values
+from pdo_fit.tasks.quantities import Parameter
+
+BETA = Parameter(1.0, "positive", spread=1.5)
+
+
+@dataclass(frozen=True, eq=False)
+class Agent:
+    """A way to turn a planning problem into a policy. Habits, stickiness and lapse come with every agent.
+
+    Args:
+        name: What flags, model files and outputs call it.
+        parameters: Its own parameters.
+        plan: From the problem and the values of all parameters, the policy at every step.
+        free: The parameters that a fit frees unless the user says otherwise.
+        free_if_identified: Those that it frees only where the design can tell them from the others.
+    """
+
+    name: str
+    parameters: Mapping[str, Parameter]
+    plan: Callable[[Problem, Values], Plan]
+    free: tuple[str, ...] = ("beta",)
+    free_if_identified: tuple[str, ...] = ()

@@ -1,0 +1,146 @@
+"""An agent in a task: from named values to a policy on the belief graph."""
+
+import re
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass
+from functools import cache, cached_property, lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pdo_fit.agents.agent import Agent
+from pdo_fit.agents.graphs import action_groups, graph_for
+from pdo_fit.errors import InputError, listed, require_known
+from pdo_fit.planning.graph import Graph, Level
+from pdo_fit.planning.induction import Plan, with_lapse
+from pdo_fit.planning.numerics import NEVER, is_zero, log_normalise, namespace, stack
+from pdo_fit.planning.problem import ByNode, Problem, assemble, state_utility
+from pdo_fit.tasks.arrays import Values, arguments, evaluate
+from pdo_fit.tasks.quantities import Array, Parameter, Quantity
+from pdo_fit.tasks.task import Context, Task
+
+_HABIT = Parameter(0.0, spread=1.5)
+_EXECUTION = {"stickiness": Parameter(0.0), "lapse": Parameter(0.0, "probability")}
+
+
+class Play(NamedTuple):
+    """A solved trial. `log_policy` is the plan's, with lapses."""
+
+    problem: Problem
+    plan: Plan
+    log_policy: list[Array]
+
+
+@dataclass(frozen=True, eq=False)
+class Player:
+    """Get one from `player_for`, so that equal pairs share compiled code."""
+
+    task: Task
+    agent: Agent
+
+    @cached_property
+    def habits(self) -> dict[str, str]:
+        """Each action's habit parameter. The first of each group has none: only differences matter."""
+        if self.task.prior_policy:
+            return {}
+        actions = [action for group in action_groups(self.task) for action in group[1:]]
+        return {action: "habit_" + re.sub(r"\W+", "_", action) for action in actions}
+
+    @cached_property
+    def parameters(self) -> dict[str, Parameter]:
+        common = dict.fromkeys(self.habits.values(), _HABIT) | _EXECUTION
+        if clash := self.task._quantities.keys() & (self.agent.parameters.keys() | common.keys()):
+            raise InputError(f"The agent already has a parameter called {listed(sorted(clash))}. Rename the task's.")
+        leading = {name: self.agent.parameters[name] for name in self.agent.free}
+        return {**leading, **self.task.parameters, **common, **self.agent.parameters}
+
+    @cached_property
+    def quantities(self) -> dict[str, Quantity]:
+        return {**self.parameters, **self.task.conditions}
+
+    def check(self, values: Values) -> None:
+        """Refuse unknown names, and values outside their support."""
+        require_known(values, self.quantities, "parameter or condition")
+        for name, value in values.items():
+            self.quantities[name].check(name, value)
+
+    def complete(self, values: Values) -> dict[str, Array]:
+        """`values`, with the setting or default of everything that it leaves out."""
+        return {name: each.default for name, each in self.parameters.items()} | self.task._complete(values)
+
+    def graph(self, values: Values) -> Graph:
+        return graph_for(self.task, self.complete(values))
+
+    def play(self, graph: Graph, values: Values, previous: Array | None = None) -> Play:
+        """Solve a batch of trials. `previous[step, batch]` is the action chosen in the trial before, or -1."""
+        values = self.complete(values)
+        problem = self.problem(graph, values, previous)
+        plan = self.agent.plan(problem, values)
+        steps = zip(problem.steps, plan.log_policy, strict=True)
+        return Play(problem, plan, [with_lapse(step, logs, values["lapse"]) for step, logs in steps])
+
+    def problem(self, graph: Graph, values: Values, previous: Array | None = None) -> Problem:
+        """The agent's planning problem, for complete `values`."""
+        task = self.task
+        dynamics = task._dynamics(values)
+        utility = _by_node(task.utility, lambda context: state_utility(dynamics, task._utility(context, values)))
+        available = _by_node(task.available, lambda context: self._available(context, values))
+        weights = _by_node(task.prior_policy, lambda context: self._log_weights(context, values))
+
+        masks, log_priors = [], []
+        shared: dict[Hashable, Array] = {}
+        for step, level in enumerate(graph.levels):
+            offered, weight = available(level), weights(level)
+            mask, logits = offered.stacked(), weight.stacked()
+            # Steps with the same habits and the same offer share one normalisation.
+            key: Hashable = step
+            if previous is not None and not is_zero(values["stickiness"]):
+                logits = logits + values["stickiness"] * (np.arange(len(task.actions))[:, None] == previous[step])
+            elif isinstance(mask, np.ndarray) and len(weight.distinct) == 1:
+                key = (id(weight.distinct[0]), mask.shape, mask.tobytes())
+            if key not in shared:
+                everything = isinstance(mask, np.ndarray) and mask.all()
+                shared[key], _ = log_normalise(
+                    logits if everything else namespace(mask, logits).where(mask, logits, NEVER)
+                )
+            masks.append(mask)
+            log_priors.append(shared[key])
+        return assemble(graph, dynamics, [utility(level) for level in graph.levels], masks, log_priors)
+
+    def _available(self, context: Context, values: Values) -> Array:
+        offers = self.task._offers(context, values)
+        return _by_action([offers.get(action, False) for action in self.task.actions]) > 0
+
+    def _log_weights(self, context: Context, values: Values) -> Array:
+        actions = self.task.actions
+        if not self.task.prior_policy:
+            return _by_action([values[self.habits[action]] if action in self.habits else 0.0 for action in actions])
+        weights = evaluate(self.task.prior_policy, values, context._asdict())
+        if weights.shape[:-1] != (len(actions),):
+            raise InputError(f"prior_policy must return one log-weight for each of {listed(actions)}, in that order.")
+        return namespace(weights).maximum(weights, NEVER / 2)
+
+
+@lru_cache(maxsize=64)
+def player_for(task: Task, agent: Agent) -> Player:
+    if not isinstance(task, Task):
+        raise InputError(f"Expected a Task, such as pdo_fit.tasks.tmaze(), but got {task!r}.")
+    return Player(task, agent)
+
+
+def _by_action(entries: list[Array]) -> Array:
+    return stack([namespace(entry).atleast_1d(entry) for entry in entries])
+
+
+def _by_node(rule: Any, compute: Callable[[Context], Array]) -> Callable[[Level], ByNode]:
+    """Spread `compute` over a level's nodes, calling it once for each value of what `rule` asks of the context."""
+    asked = [field for field in Context._fields if field in arguments(rule)]
+    compute = cache(compute)
+
+    def spread(level: Level) -> ByNode:
+        seen: dict[Context, int] = {}
+        views = (Context(**{field: getattr(context, field) for field in asked}) for context in level.contexts)
+        which = np.array([seen.setdefault(view, len(seen)) for view in views])
+        return ByNode([compute(view) for view in seen], which)
+
+    return spread

@@ -1,0 +1,127 @@
+"""`solve`: one agent's policy in one trial, addressed by names."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from pdo_fit.agents.player import Play, Player, player_for
+from pdo_fit.agents.registry import find_agent
+from pdo_fit.errors import InputError, require_known
+from pdo_fit.planning import induction
+from pdo_fit.planning.graph import ENDED, IMPOSSIBLE, Graph
+from pdo_fit.planning.numerics import namespace
+from pdo_fit.tasks.arrays import Values, is_traced
+from pdo_fit.tasks.quantities import Array
+from pdo_fit.tasks.task import History, Task
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Policy:
+    """What `solve` returns. Its numbers are floats, or JAX scalars under `jit`, `grad` and `vmap`.
+
+    Expectations are over paths under the agent's own model of the task, and include lapses.
+    """
+
+    _player: Player
+    _graph: Graph
+    _values: Values
+    _play: Play
+
+    def probabilities(self, history: Sequence[Any] = ()) -> dict[str, Array]:
+        """The probability of each action after a history of (action, observation) pairs.
+
+        Where the task has a first observation, the history starts with it: a label, or `(None, label)`.
+        """
+        moves = tuple((None, move) if isinstance(move, str) else tuple(move) for move in history)
+        return self._at(self._node(moves))
+
+    @cached_property
+    def expected_utility(self) -> Array:
+        """The expected sum of the trial's utilities."""
+        return _number(induction.expected_utility(self._play.problem, self._play.log_policy)[0])
+
+    @cached_property
+    def kl(self) -> Array:
+        """The effort: the KL divergence of its paths from those of the prior policy, in nats."""
+        return _number(induction.effort(self._play.problem, self._play.log_policy)[0])
+
+    @cached_property
+    def value(self) -> Array:
+        """What the planner expects of the trial, in units of utility: for `pdo`, equation 1 at its maximum."""
+        beta, worth = self._values["beta"], self._play.plan.worth[0]
+        xp = namespace(beta, worth)
+        return _number(xp.where(beta > 0, worth / xp.where(beta > 0, beta, 1), self.expected_utility))
+
+    def __repr__(self) -> str:
+        return f"<Policy of {self._player.agent.name} in {self._player.task.name}: {len(self._graph):,} decision nodes>"
+
+    @cached_property
+    def _chances(self) -> list[Array]:
+        levels = zip(self._graph.levels, self._play.log_policy, strict=True)
+        xp = namespace(*self._play.log_policy)
+        return [xp.broadcast_to(xp.exp(logs[..., 0]), level.child.shape[:2]) for level, logs in levels]
+
+    def _at(self, node: int) -> dict[str, Array]:
+        step = int(np.searchsorted(self._graph.offsets, node, side="right")) - 1
+        chances = self._chances[step][node - self._graph.offsets[step]]
+        return {action: _number(chances[a]) for a, action in enumerate(self._player.task.actions)}
+
+    def _node(self, history: History) -> int:
+        task = self._player.task
+        if any(len(move) != 2 for move in history):
+            raise InputError("A history is a list of (action, observation) pairs, such as [('cue', 'cue_left')].")
+        require_known([str(seen) for _, seen in history], task.observations, "observation")
+        node, moves = 0, history
+        if task.first_observation is not None:
+            if not history or history[0][0] is not None:
+                raise InputError("This task shows something before the first move. Start the history with it.")
+            node, moves = self._graph.root[task.observations.index(str(history[0][1]))], history[1:]
+        require_known([str(action) for action, _ in moves], task.actions, "action")
+        for action, seen in moves:
+            if node >= 0:
+                node = self._graph.child[node, task.actions.index(str(action)), task.observations.index(str(seen))]
+        if node == ENDED:
+            raise InputError(f"The trial is over after '{history_text(history)}', so there is no action to choose.")
+        if node == IMPOSSIBLE:
+            raise InputError(f"The history '{history_text(history)}' cannot happen in the agent's model of this task.")
+        return int(node)
+
+    def _histories(self, depth: int | None = None) -> Iterator[tuple[History, int]]:
+        """Every reachable history of fewer than `depth` moves, shortest first, with its node."""
+        task, graph = self._player.task, self._graph
+        layer: list[tuple[History, int]] = [((), 0)]
+        if task.first_observation is not None:
+            layer = [
+                (((None, seen),), node) for seen, node in zip(task.observations, graph.root, strict=True) if node >= 0
+            ]
+        yield from layer
+        for step, start in list(zip(self._play.problem.steps, graph.offsets, strict=False))[: depth and depth - 1]:
+            live = (step.level.child >= 0) & np.asarray(step.available)
+            parents, layer = layer, []
+            for history, node in parents:
+                for a, o in np.argwhere(live[node - start]):
+                    layer.append(((*history, (task.actions[a], task.observations[o])), graph.child[node, a, o]))
+                    yield layer[-1]
+
+
+def history_text(history: History) -> str:
+    """A history as `cue:cue_left left:reward`."""
+    return " ".join(seen if action is None else f"{action}:{seen}" for action, seen in history)
+
+
+def solve(task: Task, agent: str = "pdo", **values: Array) -> Policy:
+    """The exact policy of an agent in one trial. Every keyword is a parameter or a condition, and takes one number."""
+    player = player_for(task, find_agent(agent))
+    player.check(values)
+    if many := [name for name, value in values.items() if np.ndim(value)]:
+        raise InputError(f"solve takes one number for {many[0]}. For several, use jax.vmap.")
+    values = player.complete({name: value if is_traced(value) else float(value) for name, value in values.items()})
+    graph = player.graph(values)
+    return Policy(player, graph, values, player.play(graph, values))
+
+
+def _number(value: Array) -> Array:
+    return value if is_traced(value) else float(value)

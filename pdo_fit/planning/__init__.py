@@ -1,0 +1,1 @@
+"""The belief graph and backward induction: arrays in, arrays out."""

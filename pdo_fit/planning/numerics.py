@@ -1,0 +1,64 @@
+"""Array operations with a last axis over a batch of trials.
+
+That axis has length 1 in an array that is the same for all trials. Arrays stay in NumPy for as long as they can, so
+that constants are worked out once and not in every gradient.
+"""
+
+from types import ModuleType
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from pdo_fit.tasks.quantities import Array
+
+# The log-probability of an action that is not on offer: exp gives exactly 0, and a count of 0 times it gives no NaN.
+NEVER = -1e100
+
+
+def namespace(*arrays: Array) -> ModuleType:
+    return jnp if any(isinstance(array, jax.Array) for array in arrays) else np
+
+
+def is_zero(value: Array) -> bool:
+    """Whether a value is known, before any tracing, to be 0 throughout."""
+    return not isinstance(value, jax.Array) and not np.any(value)
+
+
+def contract(subscripts: str, left: Array, right: Array) -> Array:
+    """`einsum` over all but the batch axis, which `subscripts` leaves out."""
+    xp = namespace(left, right)
+    inputs, out = subscripts.split("->")
+    first, second = inputs.split(",")
+    if left.shape[-1] == 1:
+        return xp.einsum(f"{first},{second}z->{out}z", left[..., 0], right)
+    if right.shape[-1] == 1:
+        return xp.einsum(f"{first}z,{second}->{out}z", left, right[..., 0])
+    # A batch of tiny matrix products is slow; a product and a sum vectorise along the batch.
+    axes = out + "".join(sorted(set(first + second) - set(out)))
+
+    def aligned(array: Array, own: str) -> Array:
+        array = array.transpose(*(own.index(axis) for axis in axes if axis in own), len(own))
+        return xp.expand_dims(array, tuple(place for place, axis in enumerate(axes) if axis not in own))
+
+    return (aligned(left, first) * aligned(right, second)).sum(axis=tuple(range(len(out), len(axes))))
+
+
+def log_normalise(logits: Array) -> tuple[Array, Array]:
+    """The log-softmax of `[node, action, batch]` over actions, and its log-normaliser `[node, batch]`."""
+    xp = namespace(logits)
+    top = (logits if xp is np else jax.lax.stop_gradient(logits)).max(axis=1)
+    shifted = logits - top[:, None]
+    log_total = xp.log(xp.exp(shifted).sum(axis=1))
+    return shifted - log_total[:, None], top + log_total
+
+
+def entropy(probabilities: Array, axis: int) -> Array:
+    """In nats, with a finite gradient where a probability is 0."""
+    xp = namespace(probabilities)
+    return -(probabilities * xp.log(xp.where(probabilities > 0, probabilities, 1))).sum(axis=axis)
+
+
+def stack(arrays: list[Array]) -> Array:
+    xp = namespace(*arrays)
+    return xp.stack(xp.broadcast_arrays(*arrays))
