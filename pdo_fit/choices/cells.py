@@ -1,0 +1,185 @@
+"""A column of text, and what its cells mean. Work is done once for each distinct text, never for each row."""
+
+import re
+import unicodedata
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+_EMPTY = frozenset({"", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "undefined", ".", "-", "–", "—"})
+_TRUTH = {"1": 1.0, "true": 1.0, "yes": 1.0, "y": 1.0, "0": 0.0, "false": 0.0, "no": 0.0, "n": 0.0}
+_PLAIN = re.compile(r"[+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?")
+_COMMA = re.compile(r"[+-]?\d*,\d+(?:[eE][+-]?\d+)?")
+# One mark before three digits, which may be a decimal mark or a thousands mark.
+_EITHER = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
+_GROUPED = re.compile(r"([+-]?[1-9]\d{0,2}([., '’])\d{3}(?:\2\d{3})*)(?:(?!\2)[.,](\d+))?")
+
+
+def column_name(text: object) -> str:
+    """The name under which a column is kept: `Dose (mg/kg)` becomes `dose_mg_kg`."""
+    return re.sub(r"\W+", "_", unicodedata.normalize("NFKC", str(text)).lower()).strip("_")
+
+
+def spelling(text: object) -> str:
+    """What all spellings of one column's name share, such as `Cue Cost`, `cueCost` and `cue_cost`."""
+    return column_name(text).replace("_", "")
+
+
+def as_text(value: Any) -> str:
+    """A value as a file would hold it."""
+    if isinstance(value, float | np.floating):
+        return str(value).removesuffix(".0")
+    return str(value)
+
+
+def is_empty(text: str) -> bool:
+    return len(text) < 10 and text.lower() in _EMPTY
+
+
+def code(value: Any) -> str:
+    """What all spellings of one code share: `Cue left` and `cue_left`; `3`, `3.0` and `3,0`; `true` and `1`."""
+    text = _folded(as_text(value)).replace("−", "-")
+    if _PLAIN.fullmatch(text) or (_COMMA.fullmatch(text) and not _EITHER.fullmatch(text)):
+        return as_text(float(text.replace(",", ".")) + 0.0)
+    return {"true": "1", "false": "0"}.get(text) or re.sub(r"(?<=\w)[\s_-]+(?=\w)", "_", text)
+
+
+def natural(text: str) -> tuple[list[Any], str]:
+    """A sort key that puts `p2` before `p10`."""
+    parts = re.split(r"(\d{1,100})", text.casefold())
+    return [int(part) if place % 2 else part for place, part in enumerate(parts)], text
+
+
+def shows_decimal_comma(text: str) -> bool:
+    return "," in text and bool(_COMMA.fullmatch(text)) and not _EITHER.fullmatch(text)
+
+
+def is_ambiguous(text: str) -> bool:
+    return bool(_EITHER.fullmatch(text))
+
+
+def _folded(text: str) -> str:
+    return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
+
+
+def _number(text: str, decimal_comma: bool) -> float:
+    if _PLAIN.fullmatch(text):
+        return float(text)
+    text = unicodedata.normalize("NFKC", text).replace("−", "-")
+    text = re.sub(r"^([+-]?)[$€£¥] ?| ?[$€£¥]$", r"\1", text)
+    if text.endswith("%"):
+        return _number(text[:-1].rstrip(" %"), decimal_comma) / 100
+    if "," in text and _EITHER.fullmatch(text) and not decimal_comma:
+        return np.nan
+    if _PLAIN.fullmatch(text) or _COMMA.fullmatch(text):
+        return float(text.replace(",", "."))
+    if grouped := _GROUPED.fullmatch(text):
+        return float(f"{grouped[1].replace(grouped[2], '')}.{grouped[3] or 0}")
+    return np.nan
+
+
+@dataclass(frozen=True)
+class Cells:
+    """A column: row `i` holds `texts[codes[i]]`.
+
+    Attributes:
+        decimal_comma: The file shows that its decimal mark is a comma, so that `1,250` is not over a thousand.
+    """
+
+    codes: np.ndarray
+    texts: np.ndarray
+    decimal_comma: bool = False
+
+    @classmethod
+    def of(cls, codes: np.ndarray, texts: Iterable[str], decimal_comma: bool = False) -> "Cells":
+        """A column from texts that may repeat. The code -1 is an empty cell."""
+        merged, distinct = pd.factorize(np.array([*texts, ""], object))
+        return cls(merged.astype(np.min_scalar_type(-len(merged) - 1))[codes], distinct, decimal_comma)
+
+    @classmethod
+    def constant(cls, text: str, size: int) -> "Cells":
+        return cls.of(np.zeros(size, np.int8), [text])
+
+    @classmethod
+    def joined(cls, parts: Sequence["Cells"]) -> "Cells":
+        if len(parts) == 1:
+            return parts[0]
+        starts = np.cumsum([0, *(len(part.texts) for part in parts[:-1])], dtype=np.int32)
+        codes = np.concatenate([part.codes + start for part, start in zip(parts, starts, strict=True)])
+        comma = all(part.decimal_comma or not any("," in text for text in part.texts) for part in parts)
+        return cls.of(codes, np.concatenate([part.texts for part in parts]), comma)
+
+    def __getitem__(self, row: int) -> str:
+        return self.texts[self.codes[row]]
+
+    def take(self, rows: np.ndarray | slice) -> "Cells":
+        return Cells(self.codes[rows], self.texts, self.decimal_comma)
+
+    def pick(self, rows: np.ndarray) -> "Cells":
+        """Like `take`, but the row -1 gives an empty cell."""
+        return Cells.of(np.where(rows < 0, -1, self.codes[rows]), self.texts, self.decimal_comma)
+
+    def each(self, function: Callable[[str], Any], dtype: Any) -> np.ndarray:
+        """`function` of every row's text."""
+        return np.fromiter(map(function, self.texts), dtype, len(self.texts))[self.codes]
+
+    def rewritten(self, function: Callable[[str], str]) -> "Cells":
+        return Cells.of(self.codes, map(function, self.texts), self.decimal_comma)
+
+    def blank(self) -> np.ndarray:
+        """Which cells hold no text at all."""
+        return (self.texts == "")[self.codes]
+
+    def empty(self) -> np.ndarray:
+        """Which cells are blank, or say that there is no value."""
+        return self.each(is_empty, bool)
+
+    def numbers(self) -> np.ndarray:
+        """Each cell's number, or NaN where it holds none or could be either of two."""
+        values = np.array([_number(text, self.decimal_comma) for text in self.texts])
+        if any(map(shows_decimal_comma, self.texts)):
+            values[["." in text and is_ambiguous(text) for text in self.texts]] = np.nan
+        return values[self.codes]
+
+    def truths(self) -> np.ndarray:
+        """1 or 0 for each yes or no, however it is spelt, and NaN for anything else."""
+        return self.each(lambda text: _TRUTH.get(code(text), np.nan), float)
+
+    def levels(self) -> "Cells":
+        """The column with one spelling, the commonest, of texts that differ in case or spaces; in natural order."""
+        counts = np.bincount(self.codes, minlength=len(self.texts))
+        folded = {text: _folded(text) for text in self.texts[counts > 0]}
+        chosen: dict[str, str] = {}
+        for _, text in sorted(zip((-counts[counts > 0]).tolist(), folded, strict=True)):
+            chosen.setdefault(folded[text], text)
+        texts = sorted(chosen.values(), key=natural)
+        place = {folded[text]: rank for rank, text in enumerate(texts)}
+        ranks = np.array([place.get(folded.get(text, ""), 0) for text in self.texts], np.int32)
+        return Cells(ranks[self.codes], np.array(texts, object))
+
+    def strings(self) -> Any:
+        """The column as a pandas array, with NaN for a blank."""
+        return pd.array([text or None for text in self.texts], dtype="str").take(self.codes)
+
+    def typed(self) -> Any:
+        """Floats if every filled cell is a number, and otherwise text; NaN where empty."""
+        numbers = self.numbers()
+        others = self.texts[np.unique(self.codes[np.isnan(numbers)])]
+        if all(map(is_empty, others)):
+            return numbers
+        return self.rewritten(lambda text: "" if is_empty(text) else text).levels().strings()
+
+
+def groups(columns: Iterable[np.ndarray], size: int) -> tuple[np.ndarray, np.ndarray]:
+    """Number the distinct rows of some columns as they appear: each row's group, and each group's first row."""
+    group, bound = np.zeros(size, np.int64), 1
+    for column in columns:
+        codes, distinct = pd.factorize(column, use_na_sentinel=False)
+        if bound * len(distinct) >= 2**62:
+            group, bound = pd.factorize(group)[0], size
+        group, bound = group * len(distinct) + codes, bound * len(distinct)
+    group = pd.factorize(group)[0]
+    return group, np.flatnonzero(np.diff(np.maximum.accumulate(group), prepend=-1))

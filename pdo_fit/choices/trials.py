@@ -1,0 +1,227 @@
+"""Gather rows into trials, in order, whether a row holds a trial or a move."""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from pdo_fit.choices.cells import Cells, groups
+from pdo_fit.choices.labels import SKIP, UNKNOWN, decode, report_unknown
+from pdo_fit.choices.layout import MOVE_COLUMN, Layout, theirs
+from pdo_fit.choices.rows import Column, Problems, Rows, flags, names, numbers, quoted
+from pdo_fit.choices.table import NONE
+from pdo_fit.tasks.checks import MAX_HORIZON
+from pdo_fit.tasks.task import Task
+
+
+class Source(NamedTuple):
+    """Where each trial's action or observation was written: a column, and the rows if a trial has several."""
+
+    name: str
+    rows: np.ndarray | None = None
+
+
+class Slot(NamedTuple):
+    """One move of every trial, as the file lays it out."""
+
+    actions: np.ndarray
+    observations: np.ndarray
+    forced: np.ndarray
+    action_from: Source | None
+    observation_from: Source | None
+
+
+@dataclass(frozen=True)
+class Trials:
+    """Trials in the file's order. Step 0 of the `[trial, step]` arrays holds the first observation.
+
+    Attributes:
+        source: The rows that were read.
+        rows: One row a trial.
+        slot: Which of `slots` each move came from.
+    """
+
+    source: Rows
+    rows: Rows
+    actions: np.ndarray
+    observations: np.ndarray
+    forced: np.ndarray
+    slots: list[Slot]
+    slot: np.ndarray
+
+    def cell(self, trial: int, step: int, kind: str) -> str:
+        """The file, line, column and value of an action or an observation."""
+        slot = self.slots[self.slot[trial, step]]
+        origin = slot.action_from if kind == "action" else slot.observation_from
+        row = -1 if origin is None else trial if origin.rows is None else origin.rows[trial]
+        if origin is None or row < 0:
+            return f"{self.rows.where(trial)}: {kind}_{step} is absent"
+        return self.source.cell(row, origin.name)
+
+
+def identify(rows: Rows, problems: Problems) -> tuple[dict[str, Cells], np.ndarray | None]:
+    """Each row's participant and any session, and its trial's number if there are numbers."""
+    who = {name: names(rows, name, problems) for name in ("participant", "session") if name in rows}
+    return who, numbers(rows, "trial", problems) if "trial" in rows else None
+
+
+def refuse_repeats(
+    rows: Rows, keys: list[np.ndarray], counted: np.ndarray, what: list[str], problems: Problems
+) -> None:
+    """Among the `counted` rows, no two may share all their keys."""
+    places = np.flatnonzero(counted)
+    group, first = groups((key[places] for key in keys), len(places))
+    if len(first) == len(places):
+        return
+    earlier = np.arange(len(rows))
+    earlier[places] = places[first[group]]
+
+    def describe(row: int) -> str:
+        which = ", ".join(f"{name} {quoted(rows[name][row])}" for name in what if name in rows)
+        other = earlier[row]
+        place = f"{rows.unit} {rows.lines[other]}" if rows.file[other] == rows.file[row] else rows.where(other)
+        return f"{rows.where(row)}: a duplicate of {place}: {which}."
+
+    remedy = "Remove the duplicate."
+    if "trial" in what:
+        remedy += " If trials are numbered afresh for each day, block or person, name that column under [columns]"
+        remedy += " as session or participant."
+    problems.at(earlier != np.arange(len(rows)), describe, remedy)
+
+
+def is_long(names: object, layout: Layout) -> bool:
+    """Whether a sheet with these columns has one row a move."""
+    return not layout.moves and all((name in names) == (name != "action_1") for name in ("step", "action", "action_1"))  # type: ignore[operator]
+
+
+def gather(
+    rows: Rows, keys: list[np.ndarray], task: Task, layout: Layout, problems: Problems
+) -> tuple[Trials, np.ndarray]:
+    """The trials, and the first row of each. `keys` are the participant, session and trial of each row."""
+    if is_long(rows, layout):
+        group, first = groups(keys, len(rows))
+        trials, slots = _from_moves(rows, group, first, task, layout, problems)
+    else:
+        if "trial" in rows:
+            refuse_repeats(rows, keys, ~np.isnan(keys[-1]), ["participant", "session", "trial"], problems)
+        first, trials, slots = np.arange(len(rows)), rows, _from_trials(rows, task, layout, problems)
+    used = {theirs(move[key]) for move in layout.moves for key in move if key != "skip"}
+    spent = {rows.columns[name].header for name in used}
+    columns = {
+        name: column
+        for name, column in trials.columns.items()
+        if name in task.conditions
+        or not (name.startswith("@") or column.header in spent or MOVE_COLUMN.fullmatch(name))
+    }
+    return _packed(rows, replace(trials, columns=columns), slots, task), first
+
+
+def _from_trials(rows: Rows, task: Task, layout: Layout, problems: Problems) -> list[Slot]:
+    if layout.moves:
+        moves = [{key: theirs(move[key]) for key in move if key != "skip"} for move in layout.moves]
+    else:
+        last = max(int(found[2]) for found in map(MOVE_COLUMN.fullmatch, rows.columns) if found)
+        moves = [{kind: f"{kind}_{i}" for kind in ("action", "observation", "forced")} for i in range(1, last + 1)]
+    nothing, never = np.full(len(rows), NONE, np.int8), np.zeros(len(rows), bool)
+    slots = [_first_observation(rows, None, task, layout, problems)]
+    for place, move in enumerate(moves):
+        action, observation, forced = (move.get(kind, "") for kind in ("action", "observation", "forced"))
+        slot = Slot(nothing, nothing, flags(rows, forced, problems) if forced in rows else never, None, None)
+        if action in rows:
+            skip = layout.moves[place]["skip"] if layout.moves else []
+            actions = decode(rows, action, "action", task, layout, problems, skip)
+            report_unknown(rows, action, "action", actions == UNKNOWN, task, problems)
+            slot = slot._replace(actions=actions, action_from=Source(action))
+        if observation in rows:
+            seen = decode(rows, observation, "observation", task, layout, problems)
+            seen[np.isin(slot.actions, (NONE, SKIP))] = NONE
+            report_unknown(rows, observation, "observation", seen == UNKNOWN, task, problems)
+            slot = slot._replace(observations=seen, observation_from=Source(observation))
+        slots.append(slot)
+    return slots
+
+
+def _first_observation(rows: Rows, at: np.ndarray | None, task: Task, layout: Layout, problems: Problems) -> Slot:
+    size = len(rows) if at is None else len(at)
+    slot = Slot(np.full(size, NONE, np.int8), np.full(size, NONE, np.int8), np.zeros(size, bool), None, None)
+    if task.first_observation is None or "observation_0" not in rows:
+        return slot
+    seen = decode(rows, "observation_0", "observation", task, layout, problems)
+    report_unknown(rows, "observation_0", "observation", seen == UNKNOWN, task, problems)
+    seen = seen if at is None else np.where(at < 0, NONE, seen[at])
+    return slot._replace(observations=seen, observation_from=Source("observation_0", at))
+
+
+def _from_moves(
+    rows: Rows, group: np.ndarray, first: np.ndarray, task: Task, layout: Layout, problems: Problems
+) -> tuple[Rows, list[Slot]]:
+    """A move's action and observation may be on separate rows, as when each screen has its own."""
+
+    def row_of(chosen: np.ndarray) -> np.ndarray:
+        """For each trial, the first of its rows that is chosen, or -1."""
+        found, places = np.full(len(first), -1, np.int32), np.flatnonzero(chosen)[::-1]
+        found[group[places]] = places
+        return found
+
+    codes = {"observation": np.full(len(rows), NONE, np.int8)}
+    for kind in (kind for kind in ("action", "observation") if kind in rows):
+        codes[kind] = decode(rows, kind, kind, task, layout, problems)
+        report_unknown(rows, kind, kind, codes[kind] == UNKNOWN, task, problems)
+    acts, sees = codes["action"] != NONE, codes["observation"] != NONE
+    steps = rows["step"].numbers()
+    valid = np.isin(steps, np.arange(MAX_HORIZON + 1))
+    problems.at((acts | sees) & ~valid, lambda row: f"{rows.cell(row, 'step')}, but must count the moves: 1, 2, ...")
+    steps = np.where(valid, steps + (acts & (steps == 0)).any(), -1).astype(np.int8)
+    for filled in (acts, sees):
+        refuse_repeats(rows, [group, steps], filled & valid, ["participant", "session", "trial", "step"], problems)
+    forced = flags(rows, "forced", problems) if "forced" in rows else np.zeros(len(rows), bool)
+
+    slots = []
+    for step in range(max(task.horizon, steps[acts].max(initial=0)) + 1):
+        acted, saw = row_of(acts & (steps == step)), row_of(sees & (steps == step))
+        actions = np.where(acted < 0, NONE, codes["action"][acted])
+        observations = np.where(saw < 0, NONE, codes["observation"][saw])
+        imposed = row_of(forced & (steps == step)) >= 0
+        if f"forced_{step}" in rows:
+            imposed |= row_of(flags(rows, f"forced_{step}", problems)) >= 0
+        slots.append(Slot(actions, observations, imposed, Source("action", acted), Source("observation", saw)))
+    if "observation_0" in rows:
+        slots[0] = _first_observation(rows, row_of(~rows["observation_0"].empty()), task, layout, problems)
+
+    columns = {}
+    for name, (header, cells) in rows.columns.items():
+        if name.startswith("@") or (name in layout.ours and name not in task.conditions):
+            continue
+        filled = ~cells.empty()
+        at = row_of(filled)
+        values = cells.numbers()
+        values = np.where(np.isnan(values), cells.codes * 1j, values) if np.isnan(values[filled]).any() else values
+        differs = filled & (values != values[at[group]])
+        if name in task.conditions:
+            problems.at(differs, lambda row: f"{rows.cell(row, name)}, unlike the rest of its trial.")  # noqa: B023
+        if name in task.conditions or not differs.any():
+            columns[name] = Column(header, cells.pick(at))
+        else:
+            for step in range(1, task.horizon + 1):
+                own, other = row_of(filled & acts & (steps == step)), row_of(filled & (steps == step))
+                columns.setdefault(f"{name}_{step}", Column(header, cells.pick(np.where(own < 0, other, own))))
+    return replace(rows, columns=columns, file=rows.file[first], lines=rows.lines[first]), slots
+
+
+def _packed(source: Rows, rows: Rows, slots: list[Slot], task: Task) -> Trials:
+    """Close the gaps that skipped moves leave."""
+    shape = (len(rows), max(len(slots), task.horizon + 1))
+    dtype = np.result_type(*{codes.dtype for slot in slots for codes in slot[:2]})
+    actions, observations = np.full(shape, NONE, dtype), np.full(shape, NONE, dtype)
+    forced, origin = np.zeros(shape, bool), np.zeros(shape, np.int16)
+    step, barred = np.zeros(len(rows), np.int16), np.zeros(len(rows), bool)
+    for place, slot in enumerate(slots):
+        made = slot.actions != SKIP
+        at = (np.flatnonzero(made), step[made])
+        # A forced skip took an option away, so the move that takes its place was not a free choice.
+        barred |= slot.forced
+        actions[at], observations[at] = slot.actions[made], slot.observations[made]
+        forced[at], origin[at] = barred[made], place
+        barred &= ~made
+        step += made
+    return Trials(source, rows, actions, observations, forced, slots, origin)
