@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-_EMPTY = frozenset({"", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "undefined", ".", "-", "–", "—"})
+_EMPTY = {"", "na", "n/a", "<na>", "nan", "nat", "null", "undefined", ".", "-", "–", "—"}
+_EMPTY |= {"#n/a", "#div/0!", "#value!", "#ref!", "#num!", "#null!", "#name?"}  # a spreadsheet's errors
 _TRUTH = {"1": 1.0, "true": 1.0, "yes": 1.0, "y": 1.0, "0": 0.0, "false": 0.0, "no": 0.0, "n": 0.0}
 _PLAIN = re.compile(r"[+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?")
 _COMMA = re.compile(r"[+-]?\d*,\d+(?:[eE][+-]?\d+)?")
@@ -53,8 +54,10 @@ def natural(text: str) -> tuple[list[Any], str]:
     return [int(part) if place % 2 else part for place, part in enumerate(parts)], text
 
 
-def shows_decimal_comma(text: str) -> bool:
-    return "," in text and bool(_COMMA.fullmatch(text)) and not _EITHER.fullmatch(text)
+def shows_decimal(mark: str, texts: Iterable[str]) -> bool:
+    """Whether some text is a number in which `mark` can only be the decimal mark."""
+    decimal = re.compile(rf"[+-]?(?:\d*|\d{{1,3}}(?:(?!\{mark})[., '’]\d{{3}})+)\{mark}\d+(?:[eE][+-]?\d+)?")
+    return any(mark in text and decimal.fullmatch(text) and not _EITHER.fullmatch(text) for text in texts)
 
 
 def is_ambiguous(text: str) -> bool:
@@ -110,6 +113,7 @@ class Cells:
         starts = np.cumsum([0, *(len(part.texts) for part in parts[:-1])], dtype=np.int32)
         codes = np.concatenate([part.codes + start for part, start in zip(parts, starts, strict=True)])
         comma = all(part.decimal_comma or not any("," in text for text in part.texts) for part in parts)
+        comma &= any(part.decimal_comma for part in parts)
         return cls.of(codes, np.concatenate([part.texts for part in parts]), comma)
 
     def __getitem__(self, row: int) -> str:
@@ -139,8 +143,10 @@ class Cells:
 
     def numbers(self) -> np.ndarray:
         """Each cell's number, or NaN where it holds none or could be either of two."""
-        values = np.array([_number(text, self.decimal_comma) for text in self.texts])
-        if any(map(shows_decimal_comma, self.texts)):
+        point = shows_decimal(".", self.texts)
+        comma = shows_decimal(",", self.texts) or (self.decimal_comma and not point)
+        values = np.array([_number(text, comma and not point) for text in self.texts])
+        if comma:
             values[["." in text and is_ambiguous(text) for text in self.texts]] = np.nan
         return values[self.codes]
 
@@ -153,7 +159,7 @@ class Cells:
         counts = np.bincount(self.codes, minlength=len(self.texts))
         folded = {text: _folded(text) for text in self.texts[counts > 0]}
         chosen: dict[str, str] = {}
-        for _, text in sorted(zip((-counts[counts > 0]).tolist(), folded, strict=True)):
+        for _, text in sorted(zip(counts[counts > 0].tolist(), folded, strict=True), reverse=True):
             chosen.setdefault(folded[text], text)
         texts = sorted(chosen.values(), key=natural)
         place = {folded[text]: rank for rank, text in enumerate(texts)}

@@ -1,6 +1,6 @@
 """Read each trial's conditions, and refuse those that cannot be what the experimenter set."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -65,34 +65,24 @@ def refuse_mirrors(
         paid = conditions[name][usable] > 0
         if min(paid.sum(), (~paid).sum()) < _EVIDENCE:
             continue
-        if event := next(_mirrored(paid, actions[usable], observations[usable], _is_cost(name, task), task), None):
+        if _mirrors(name, paid, actions[usable, 1:], observations[usable, 1:], task):
             problems.add(
-                f"{rows.files[0]}: {rows.title(name)} is above 0 exactly on the trials with {event}, so it mirrors the "
-                f"outcome. {name} must be what was at stake, whatever happened. Correct the column, or remove it and "
-                f"set {name} under [settings]."
+                f"{rows.files[0]}: {rows.title(name)} is above 0 exactly on the trials where it was paid, so it "
+                f"mirrors the outcome. {name} must be what was at stake, whatever happened. Correct the column, or "
+                f"remove it and set {name} under [settings]."
             )
 
 
-def _is_cost(name: str, task: Task) -> bool:
+def _mirrors(name: str, paid: np.ndarray, actions: np.ndarray, seen: np.ndarray, task: Task) -> bool:
+    """Whether `paid` marks just the trials in which the condition entered the utility of some move, or of one move."""
     utility = task._utility(Context(), task._complete({name: np.array([0.0, 1.0])}))
-    return bool(utility[..., -1].sum() < utility[..., 0].sum())
-
-
-def _mirrored(paid: np.ndarray, actions: np.ndarray, seen: np.ndarray, cost: bool, task: Task) -> Iterator[str]:
-    """The events that happen on just the `paid` trials.
-
-    A sharp player may seek a gain exactly when there is one, so a gain counts only where the same actions were also
-    unpaid. Nobody seeks a cost exactly when it is charged.
-    """
-    if not cost:
-        taken = [{row.tobytes() for row in actions[side][:10_000]} for side in (paid, ~paid)]
-        if not taken[0] & taken[1]:
-            return
-    last = seen[np.arange(len(seen)), (actions >= 0).sum(axis=1)]
-    for place, label in enumerate(task.observations):
-        matches = seen[:, 1:] == place
-        if any(np.array_equal(paid, event) for event in (matches.any(axis=1), last == place, *matches.T)):
-            yield f"the observation {label}"
-    for place, label in enumerate(task.actions if cost else ()):
-        if np.array_equal(paid, (actions == place).any(axis=1)):
-            yield f"the action {label}"
+    change = (utility[..., -1] - utility[..., 0]).sum(axis=(1, 2))
+    enters = np.broadcast_to(change != 0, (len(task.actions), len(task.observations)))
+    received = (seen >= 0) & enters[np.maximum(actions, 0), np.maximum(seen, 0)]
+    last = received[np.arange(len(seen)), (actions >= 0).sum(axis=1) - 1]
+    if not any(np.array_equal(paid, event) for event in (received.any(axis=1), last, *received.T)):
+        return False
+    # Nobody seeks a cost exactly when it is charged, but a sharp player may seek a gain exactly when there is one.
+    # So a gain counts only where the same actions also went unpaid.
+    taken = [{row.tobytes() for row in actions[side][:10_000]} for side in (paid, ~paid)]
+    return bool(change.sum() < 0 or taken[0] & taken[1])

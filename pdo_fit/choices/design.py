@@ -51,7 +51,7 @@ def read_design(source: PathLike | pd.DataFrame, task: Task) -> pd.DataFrame:
         if not table["repeats"].any():
             problems.add(f"{sheet.name}: repeats is 0 on every row, so the design has no trials.")
     if "trial" in table:
-        keys = [name for name in ("participant", "session", "trial") if name in table]
+        keys: list[str] = [name for name in ("participant", "session", "trial") if name in table]
         refuse_repeats(rows, [table[name] for name in keys], ~np.isnan(table["trial"]), keys, problems)
         if "repeats" in table and (table["repeats"] != 1).any():
             problems.add(f"{sheet.name}: a design has repeats, or is a schedule with trial, but not both. Remove one.")

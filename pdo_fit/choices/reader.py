@@ -156,7 +156,7 @@ def _join(table: dict[str, Any], who: Cells, source: PathLike | pd.DataFrame, ta
         problems.stop()
     for name, column in people.items():
         values = column.array.take(found[who.codes])
-        if name in task.conditions or (name not in table and MOVE_COLUMN.fullmatch(name)):
+        if name in (*task.conditions, "session", "trial") or MOVE_COLUMN.fullmatch(name):
             problems.add(f"{where}: {name} belongs to a trial. Make it a column of the choices, or rename it.")
         elif name not in table:
             table[name] = values

@@ -1,6 +1,7 @@
 """The rows of one or more sheets under our column names, and the problems found in them."""
 
 import json
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -13,6 +14,7 @@ from pdo_fit.errors import InputError
 
 _EXAMPLES = 5  # the rows shown for each kind of problem
 _KINDS = 40
+_SUMMARIES = ("total", "totals", "grand total", "sum", "mean", "average")
 
 
 class Column(NamedTuple):
@@ -113,7 +115,11 @@ class Problems:
 def names(rows: Rows, name: str, problems: Problems) -> Cells:
     """A column that names something on every row, with its levels in natural order."""
     problems.at(rows[name].blank(), lambda row: f"{rows.cell(row, name)}.", f"Give every row its {name}.")
-    return rows[name].levels()
+    problems.at(
+        rows[name].each(lambda text: text.lower().rstrip(":") in _SUMMARIES, bool),
+        lambda row: f"{rows.cell(row, name)}, which looks like a summary of other rows. Remove the row.",
+    )
+    return rows[name].rewritten(lambda text: re.sub(r"^(\d+)[.,]0{1,2}$", r"\1", text)).levels()
 
 
 def numbers(rows: Rows, name: str, problems: Problems, whole: bool = False) -> np.ndarray:

@@ -4,6 +4,7 @@ import csv
 import io
 import os
 import re
+import unicodedata
 import warnings
 import zipfile
 from collections.abc import Collection, Iterator, Sequence
@@ -16,7 +17,7 @@ import charset_normalizer
 import numpy as np
 import pandas as pd
 
-from pdo_fit.choices.cells import Cells, as_text, column_name, shows_decimal_comma, spelling
+from pdo_fit.choices.cells import Cells, as_text, column_name, shows_decimal, spelling
 from pdo_fit.errors import InputError, listed, suggestion
 from pdo_fit.files import PathLike, unguard
 
@@ -231,12 +232,12 @@ def _tidy(name: str, stem: str | None, header: Sequence[str], raw: list[Cells], 
         columns, lines = [cells.take(~unused) for cells in columns], lines[~unused]
     if not len(lines):
         raise InputError(f"{name} has no rows below its header.")
-    comma = any(any(map(shows_decimal_comma, cells.texts)) for cells in columns)
+    comma = any(shows_decimal(",", cells.texts) for cells in columns)
     return Sheet(name, stem, headers, [replace(cells, decimal_comma=comma) for cells in columns], lines)
 
 
 def _clean(texts: Sequence[str] | np.ndarray) -> np.ndarray:
-    cleaned = np.array([text.strip().strip("\ufeff\u200b") for text in texts], object)
+    cleaned = np.array([unicodedata.normalize("NFC", text.strip("\ufeff\u200b").strip()) for text in texts], object)
     if guarded := [place for place, text in enumerate(cleaned) if text.startswith("'")]:
         cleaned[guarded] = unguard(pd.Series(cleaned[guarded])).tolist()
     return cleaned

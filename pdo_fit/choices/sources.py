@@ -4,6 +4,7 @@ import os
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
+from typing import TypeAlias
 
 import pandas as pd
 
@@ -16,7 +17,7 @@ from pdo_fit.errors import InputError, listed
 from pdo_fit.files import PathLike
 from pdo_fit.tasks.task import Task
 
-Source = PathLike | Iterable[PathLike] | pd.DataFrame
+Source: TypeAlias = PathLike | Iterable[PathLike] | pd.DataFrame
 
 
 def read_rows(
@@ -132,14 +133,14 @@ def _has_moves(sheet: Sheet, named: dict[str, Column], task: Task, layout: Layou
         )
 
     # A forced move that passed for a covariate would be fitted as a free choice.
-    marked = any("forced" in move for move in layout.moves) or (long and "forced" in named)
-    marked |= not layout.moves and any(name.startswith("forced") and MOVE_COLUMN.fullmatch(name) for name in named)
-    for name in (name for name in named if name == "forced" or (name.startswith("forced") and name in layout.ours)):
-        if not marked and theirs(name) not in named and (named[name].cells.truths() == 1).any():
+    numbered = [name for name in named if name.startswith("forced") and MOVE_COLUMN.fullmatch(name)]
+    marked = any("forced" in move for move in layout.moves) if layout.moves else long or bool(numbered)
+    for name in numbered * bool(layout.moves) + ["forced"] * ("forced" in named and not marked):
+        if theirs(name) not in named and theirs(named[name].header) not in named and 1 in named[name].cells.truths():
             header = toml(named[name].header)
             how = f"forced = {header} to its [[moves]] table" if layout.moves else f"forced_1 = {header} to [columns]"
             problems.add(
-                f"{sheet.name}: the column {name} does not say which move was forced. For the first move, add {how}. "
+                f"{sheet.name}: nothing says which move was forced where {name} is 1. For the first, add {how}. "
                 f"To keep it as a covariate, rename it: imposed = {header} under [columns]."
             )
     return not missing

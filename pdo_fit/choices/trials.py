@@ -1,6 +1,8 @@
 """Gather rows into trials, in order, whether a row holds a trial or a move."""
 
+from collections.abc import Container
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -89,9 +91,9 @@ def refuse_repeats(
     problems.at(earlier != np.arange(len(rows)), describe, remedy)
 
 
-def is_long(names: object, layout: Layout) -> bool:
+def is_long(columns: Container[str], layout: Layout) -> bool:
     """Whether a sheet with these columns has one row a move."""
-    return not layout.moves and all((name in names) == (name != "action_1") for name in ("step", "action", "action_1"))  # type: ignore[operator]
+    return not layout.moves and "step" in columns and "action" in columns and "action_1" not in columns
 
 
 def gather(
@@ -198,7 +200,7 @@ def _from_moves(
         values = np.where(np.isnan(values), cells.codes * 1j, values) if np.isnan(values[filled]).any() else values
         differs = filled & (values != values[at[group]])
         if name in task.conditions:
-            problems.at(differs, lambda row: f"{rows.cell(row, name)}, unlike the rest of its trial.")  # noqa: B023
+            problems.at(differs, partial(_changed, rows, name, at[group]), "A condition is fixed for a whole trial.")
         if name in task.conditions or not differs.any():
             columns[name] = Column(header, cells.pick(at))
         else:
@@ -206,6 +208,11 @@ def _from_moves(
                 own, other = row_of(filled & acts & (steps == step)), row_of(filled & (steps == step))
                 columns.setdefault(f"{name}_{step}", Column(header, cells.pick(np.where(own < 0, other, own))))
     return replace(rows, columns=columns, file=rows.file[first], lines=rows.lines[first]), slots
+
+
+def _changed(rows: Rows, name: str, earlier: np.ndarray, row: int) -> str:
+    other = earlier[row]
+    return f"{rows.cell(row, name)}, but is {quoted(rows[name][other])} on {rows.unit} {rows.lines[other]}."
 
 
 def _packed(source: Rows, rows: Rows, slots: list[Slot], task: Task) -> Trials:

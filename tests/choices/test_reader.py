@@ -1,0 +1,162 @@
+"""What `read_choices` makes of trials, and which it refuses."""
+
+import itertools
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import pdo_fit as pf
+
+PAYOFFS = {"cue_cost": 0.5, "reward_size": 1, "punishment_size": 4}
+MAZE = pf.tasks.tmaze(**PAYOFFS)
+RATS = pf.tasks.tmaze(terminal_arms=True, wait=False, revisit_cue=False, **PAYOFFS)
+MOVES = ["action_1", "observation_1", "action_2", "observation_2"]
+GOOD = "cue,cue_left,left,reward"
+
+
+def frame(*trials, **columns):
+    return pd.DataFrame([trial.split(",") for trial in trials], columns=MOVES).assign(**columns)
+
+
+def refusal(source, task=MAZE, **options):
+    with pytest.raises(pf.InputError) as error:
+        pf.read_choices(source, task, **options)
+    return str(error.value)
+
+
+def test_rows_are_sorted_naturally_and_remember_their_origin():
+    source = frame(*[GOOD] * 4, participant=["p10", "p2", "P2 ", "p2"], session=[1.0, 10, 2, 2], trial=[1, 1, 10, 9])
+    data = pf.read_choices(source, MAZE)
+    keys = data.table[["participant", "session", "trial"]].to_numpy().tolist()
+    assert keys == [["p2", "2", 9], ["p2", "2", 10], ["p2", "10", 1], ["p10", "1", 1]]
+    assert data._origin["line"].tolist() == [4, 3, 2, 1]
+    pd.testing.assert_frame_equal(pf.read_choices(data.table, MAZE).table, data.table)
+
+
+def test_a_folder_has_a_file_for_each_participant(tmp_path):
+    frame(GOOD, GOOD, rt=[1, 2]).to_csv(tmp_path / "010.csv")
+    frame(GOOD).to_excel(tmp_path / "007.xlsx", index=False)
+    table = pf.read_choices(tmp_path, MAZE).table
+    assert table[["participant", "trial", "rt"]].fillna(0).to_numpy().tolist() == [
+        ["007", 1, 0], ["010", 1, 1], ["010", 2, 2],
+    ]  # fmt: skip
+    assert "twice" in refusal([tmp_path, tmp_path / "010.csv"])
+    assert "Did you mean '010.csv'" in refusal(tmp_path / "010.cvs")
+
+
+def test_a_missed_response_drops_the_rest_of_its_trial():
+    data = pf.read_choices(frame("timeout,,left,reward", "cue,cue_left,,", "left,reward,,", "left,,,"), RATS)
+    assert data.table[MOVES].notna().sum(axis=1).tolist() == [0, 2, 2, 1]
+    assert data.left_out["trials"].tolist() == [2]
+
+
+def test_a_blank_observation_is_filled_only_where_it_is_certain_and_needed():
+    table = pf.read_choices(frame("centre,,left,"), MAZE).table
+    assert table.loc[0, MOVES].fillna("").tolist() == ["centre", "nothing", "left", ""]
+    assert "observation_1 is empty" in refusal(frame("cue,,left,reward"))
+
+
+def test_the_filter_agrees_with_a_sum_over_hidden_states():
+    rng = np.random.default_rng(0)
+    arrays = [rng.random(shape) < 0.3 for shape in ((2, 3, 3), (2, 3, 2))]
+    for array in arrays:
+        array[..., 0] |= ~array.any(axis=-1)
+    transition, observation = (array / array.sum(axis=-1, keepdims=True) for array in arrays)
+    task = pf.Task.from_arrays([0.5, 0.5, 0], transition, observation, np.zeros((2, 3, 2)), 2)
+    verdicts = set()
+    for a, o, b, p in itertools.product(range(2), repeat=4):
+        chance = ([0.5, 0.5, 0] @ transition[a] * observation[a, :, o]) @ transition[b] @ observation[b, :, p]
+        source = frame(f"a{a},o{o},a{b},o{p}")
+        assert len(pf.read_choices(source, task)) == 1 if chance else "cannot give" in refusal(source, task)
+        verdicts.add(chance > 0)
+    assert verdicts == {True, False}
+
+
+def test_each_trial_is_judged_under_its_own_conditions():
+    source = frame(*["cue,cue_left,left,punishment"] * 200, cue_validity=np.linspace(0.5, 1, 200))
+    message = refusal(source)
+    assert message.count("row ") == 1
+    assert "row 200: observation_2 is 'punishment'" in message
+
+
+def test_a_first_observation():
+    same = [np.eye(2)] * 2
+    task = pf.Task.from_arrays([0.5, 0.5], same, same, np.zeros((2, 2, 2)), 1, first_observation=np.eye(2))
+    wide = pd.DataFrame({"observation_0": ["o1"], "action": "a0", "observation": "o1"})
+    long = pd.DataFrame({"trial": 1, "step": [0, 1], "action": [None, "a0"], "observation": "o1"})
+    for source in (wide, long):
+        assert pf.read_choices(source, task).table.iloc[0, 2:5].tolist() == ["o1", "a0", "o1"]
+    assert "cannot give o1 after o0" in refusal(wide.assign(observation_0="o0"), task)
+
+
+def test_one_row_a_move():
+    source = pd.DataFrame({"trial": 1, "step": [1, 0], "action": ["left", "cue"], "forced": [False, True]})
+    source["observation"] = ["reward", "cue_left"]
+    table = pf.read_choices(source, MAZE).table
+    assert table.loc[0, [*MOVES, "forced_1", "forced_2"]].tolist() == [*GOOD.split(","), True, False]
+    assert "duplicate" in refusal(source.assign(step=1))
+    assert "row 2: cue_validity is '0.5', but is '1' on row 1" in refusal(source.assign(cue_validity=[1, 0.5]))
+
+
+def test_constant_conditions():
+    table = pf.read_choices(frame(GOOD), MAZE, conditions={"cue_validity": 0.8}).table
+    assert table.filter(MAZE.conditions).to_dict("list") == {"cue_validity": [0.8]}
+
+
+def test_labels_apply_to_any_column():
+    labels = {"action": {"cue": [3, 4], "left": "L"}, "group": {"patient": 1}, "forced": {"1": "F"}}
+    table = pf.read_choices(frame("3.0,cue_left,l,reward", group=1, forced_2="f"), MAZE, labels=labels).table
+    assert table.loc[0, ["action_1", "action_2", "group", "forced_2"]].tolist() == ["cue", "left", "patient", True]
+
+
+def test_covariates_join_by_participant():
+    source = frame(GOOD, GOOD, participant=["007", "b"])
+    people = pd.DataFrame({"subject": ["B", "c", "007"], "Age": [1, 2, 3]})
+    assert pf.read_choices(source, MAZE, covariates=people).table["age"].tolist() == [3, 1]
+    assert "no row for participant '007'" in refusal(source, covariates=people[:2])
+    assert "differs for 'b'" in refusal(source.assign(age=3), covariates=people)
+
+
+def test_a_cost_that_was_paid_is_refused_but_a_sharp_player_is_not():
+    source = frame(*[GOOD, "left,reward,left,reward"] * 6)
+    task = pf.tasks.tmaze(reward_size=1, punishment_size=4)
+    assert "mirrors" in refusal(source.assign(cue_cost=[1, 0] * 6), task)
+    assert len(pf.read_choices(source.assign(cue_cost=[0, 1] * 6), task)) == 12
+
+
+def test_all_problems_are_reported_at_once():
+    message = refusal(frame("lfet,reward,,", "centre,reward,,", GOOD, trial=[1, 2, 2], cue_validity=[1, 1, 7]))
+    for part in ("row 1: action_1 is 'lfet'", "row 2: observation_1", "row 3: a duplicate", "row 3: cue_validity"):
+        assert part in message
+
+
+@pytest.mark.parametrize(
+    ("source", "options", "message"),
+    [
+        (frame("left,reward,left,reward"), {"task": RATS}, "action_2 is 'left', but the trial has ended"),
+        (frame("cue,cue_left,cue,cue_left"), {"task": RATS}, "cue is not on offer after cue:cue_left"),
+        (frame(GOOD, action_3="left"), {}, "horizon of 2"),
+        (frame("ask,high,safe,6", can_ask="no"), {"task": pf.tasks.cue_bandit()}, "where can_ask is 0"),
+        (frame(GOOD, cue_cost=1), {}, "also set to 0.5"),
+        (frame(GOOD, cue_validty=1), {}, "Did you mean cue_validity"),
+        (frame(GOOD, particpant="a"), {}, "Did you mean participant"),
+        (frame(GOOD, forced=1), {}, "which move was forced"),
+        (frame(GOOD, forced_1=1), {"moves": [{"action": "action_1"}]}, "which move was forced"),
+        (frame(GOOD).drop(columns="action_2"), {}, "no column action_2"),
+        (frame(GOOD), {"conditions": {"cue_cost": 1}}, "set twice"),
+        (frame(GOOD), {"conditions": {"cue_cots": 1}}, "Did you mean 'cue_cost'"),
+        (frame(GOOD), {"columns": {"partcipant": "x"}}, "Did you mean 'participant'"),
+        (frame(GOOD, who="a"), {"columns": {"participant": "whom"}}, "Did you mean 'who'"),
+        (frame(GOOD), {"columns": ["a"]}, "must be a table"),
+        (frame(GOOD), {"labels": {"action_1": {"lfet": 1}}}, "Did you mean 'left'"),
+        (frame(GOOD), {"labels": {"action_1": {"left": 1, "right": 1.0}}}, "both left and right"),
+        (frame(GOOD), {"labels": {"acton_1": {"left": 1}}}, "Did you mean 'action_1'"),
+        (frame(GOOD, phase="test"), {"keep": {"phase": "main"}}, "holds 'test'"),
+        (frame(GOOD), {"moves": [{"actoin": "a"}]}, "Did you mean 'action'"),
+        ([], {}, "no files"),
+        (3, {}, "not from int"),
+    ],
+)
+def test_refusals_say_what_to_mend(source, options, message):
+    assert message in refusal(source, **options)
