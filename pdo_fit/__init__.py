@@ -22,14 +22,21 @@ _HOMES = {
     "Task": "tasks.task",
     "Policy": "agents.policy",
     "solve": "agents.policy",
+    "Finding": "inference.findings",
+    "Free": "inference.specification",
+    "Simulation": "inference.simulation",
+    "Recovery": "studies.recovery",
+    "Model": "api.model",
+    "Fit": "api.fit",
+    "load": "api.fit",
     "InputError": "errors",
     "FitWarning": "errors",
     "Choices": "choices.table",
     "read_choices": "choices.reader",
 }
-_NAMESPACES = {"tasks": "tasks"}
+_NAMESPACES = {"tasks": "tasks", "plots": "report.plots"}
 
-__all__ = sorted(_HOMES | _NAMESPACES)  # noqa: PLE0605
+__all__ = sorted(_HOMES | _NAMESPACES)
 
 
 def __getattr__(name: str) -> Any:

@@ -1,7 +1,7 @@
 """`Agent`: a theory of choice."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from pdo_fit.planning.induction import Plan
 from pdo_fit.planning.problem import Problem
@@ -21,6 +21,7 @@ class Agent:
         plan: From the problem and the values of all parameters, the policy at every step.
         free: The parameters that a fit frees unless the user says otherwise.
         free_if_identified: Those that it frees only where the design can tell them from the others.
+        options: Whole-number settings and their defaults. They are set as parameters are fixed, but cannot be freed.
     """
 
     name: str
@@ -28,3 +29,4 @@ class Agent:
     plan: Callable[[Problem, Values], Plan]
     free: tuple[str, ...] = ("beta",)
     free_if_identified: tuple[str, ...] = ()
+    options: Mapping[str, int] = field(default_factory=dict)

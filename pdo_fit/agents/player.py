@@ -55,8 +55,13 @@ class Player:
         return {**leading, **self.task.parameters, **common, **self.agent.parameters}
 
     @cached_property
+    def settable(self) -> dict[str, Quantity]:
+        """What a model may fix: the parameters, and the agent's options."""
+        return {**self.parameters, **{name: Quantity(default, "count") for name, default in self.agent.options.items()}}
+
+    @cached_property
     def quantities(self) -> dict[str, Quantity]:
-        return {**self.parameters, **self.task.conditions}
+        return {**self.settable, **self.task.conditions}
 
     def check(self, values: Values) -> None:
         """Refuse unknown names, and values outside their support."""
@@ -66,7 +71,7 @@ class Player:
 
     def complete(self, values: Values) -> dict[str, Array]:
         """`values`, with the setting or default of everything that it leaves out."""
-        return {name: each.default for name, each in self.parameters.items()} | self.task._complete(values)
+        return {name: each.default for name, each in self.settable.items()} | self.task._complete(values)
 
     def graph(self, values: Values) -> Graph:
         return graph_for(self.task, self.complete(values))
@@ -84,14 +89,13 @@ class Player:
         task = self.task
         dynamics = task._dynamics(values)
         utility = _by_node(task.utility, lambda context: state_utility(dynamics, task._utility(context, values)))
-        available = _by_node(task.available, lambda context: self._available(context, values))
         weights = _by_node(task.prior_policy, lambda context: self._log_weights(context, values))
 
-        masks, log_priors = [], []
+        masks, log_priors = self.available(graph, values), []
         shared: dict[Hashable, Array] = {}
-        for step, level in enumerate(graph.levels):
-            offered, weight = available(level), weights(level)
-            mask, logits = offered.stacked(), weight.stacked()
+        for step, (level, mask) in enumerate(zip(graph.levels, masks, strict=True)):
+            weight = weights(level)
+            logits = weight.stacked()
             # Steps with the same habits and the same offer share one normalisation.
             key: Hashable = step
             if previous is not None and not is_zero(values["stickiness"]):
@@ -103,9 +107,13 @@ class Player:
                 shared[key], _ = log_normalise(
                     logits if everything else namespace(mask, logits).where(mask, logits, NEVER)
                 )
-            masks.append(mask)
             log_priors.append(shared[key])
         return assemble(graph, dynamics, [utility(level) for level in graph.levels], masks, log_priors)
+
+    def available(self, graph: Graph, values: Values) -> list[Array]:
+        """For each level, `[node, action, batch]`: whether the action is on offer."""
+        by_node = _by_node(self.task.available, lambda context: self._available(context, values))
+        return [by_node(level).stacked() for level in graph.levels]
 
     def _available(self, context: Context, values: Values) -> Array:
         offers = self.task._offers(context, values)

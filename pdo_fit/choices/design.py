@@ -59,12 +59,15 @@ def read_design(source: PathLike | pd.DataFrame, task: Task) -> pd.DataFrame:
     return pd.DataFrame(table).astype({name: int for name in ("trial", "repeats") if name in table})
 
 
-def read_participant_table(source: PathLike | pd.DataFrame, *, participant: str | None = None) -> pd.DataFrame:
+def read_participant_table(
+    source: PathLike | pd.DataFrame, *, participant: str | None = None, repeats: bool = False
+) -> pd.DataFrame:
     """Read a table with one row a participant, such as covariates or true parameters. Rows keep their order.
 
     Args:
         source: A file or a DataFrame.
         participant: Another name that the participant's column may have.
+        repeats: Allow several rows a participant, as true values that differ between conditions need.
 
     Raises:
         InputError: With all the table's problems.
@@ -79,7 +82,8 @@ def read_participant_table(source: PathLike | pd.DataFrame, *, participant: str 
     problems.stop()
     rows = Rows.of([(sheet, named)])
     who = names(rows, "participant", problems)
-    refuse_repeats(rows, [who.codes], ~who.blank(), ["participant"], problems)
+    if not repeats:
+        refuse_repeats(rows, [who.codes], ~who.blank(), ["participant"], problems)
     problems.stop()
     others = {name: rows[name].typed() for name in rows.columns if name != "participant"}
     return pd.DataFrame({"participant": who.strings(), **others})

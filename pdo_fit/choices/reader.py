@@ -94,6 +94,7 @@ def read_choices(
         pd.DataFrame(table, copy=False),
         reasons.astype({"participant": "str", "reason": "str", "trials": int}),
         pd.DataFrame(origin, copy=False),
+        task,
     )
 
 

@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 import numpy as np
 import pandas as pd
 
+from pdo_fit.tasks.task import Task
+
 NONE = -1  # the code of a move that was not made, or an observation that was not recorded
 
 
@@ -22,6 +24,8 @@ class Choices:
     left_out: pd.DataFrame = field(default_factory=lambda: pd.DataFrame(columns=["participant", "reason", "trials"]))
     # The `file` and `line` of each trial, for messages.
     _origin: pd.DataFrame | None = None
+    # The task that the trials were checked against.
+    _task: Task | None = None
 
     def __len__(self) -> int:
         return len(self.table)

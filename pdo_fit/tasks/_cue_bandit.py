@@ -39,4 +39,4 @@ def _cue_bandit() -> Task:
         observation=[[nothing, nothing], [high, low], [six, six], risky],
         utility=lambda cue_cost: [[[0, -cue_cost, -cue_cost, *_PAYOUTS]]],
         available=_available,
-    )
+    )._built_in({})

@@ -1,6 +1,6 @@
 """The cued T-maze. The hidden state is the rewarded side."""
 
-from functools import cache
+from functools import lru_cache
 
 import numpy as np
 
@@ -49,7 +49,7 @@ def _utility(
     return [[[0, reward_size, -loss_aversion * punishment_size, cost, cost]]]
 
 
-@cache
+@lru_cache(maxsize=None, typed=True)
 def _tmaze(horizon: int, terminal_arms: bool, wait: bool, revisit_cue: bool) -> Task:
     def available(memory: bool | None) -> list[str]:
         return ["centre"] * wait + ["left", "right"] + ["cue"] * (not memory)
@@ -80,4 +80,4 @@ def _tmaze(horizon: int, terminal_arms: bool, wait: bool, revisit_cue: bool) -> 
         remember=lambda cue_spent, action, observation: cue_spent or (action == "cue" and not revisit_cue) or None,
         available=available,
         ends=lambda action: terminal_arms and action in ("left", "right"),
-    )
+    )._built_in({"horizon": horizon, "terminal_arms": terminal_arms, "wait": wait, "revisit_cue": revisit_cue})

@@ -18,6 +18,7 @@ _SUPPORTS: dict[str, tuple[Callable[[Array], Array], str]] = {
     "positive": (lambda x: x >= 0, "is a size: it must be finite, and cannot be negative"),
     "probability": (lambda x: (x >= 0) & (x <= 1), "is a probability: it must lie between 0 and 1"),
     "binary": (lambda x: (x == 0) | (x == 1), "must be 0 or 1"),
+    "count": (lambda x: (x >= 1) & (x == np.round(x)), "must be a whole number, 1 or more"),
 }
 
 
@@ -126,3 +127,7 @@ class Condition(Quantity):
 
     _: KW_ONLY
     required: bool = False
+
+    def __post_init__(self) -> None:
+        require_known([self.support], [*LINKS, "binary"], "support for a condition")
+        super().__post_init__()

@@ -74,6 +74,8 @@ class Task:
     aliases: Mapping[str, str] = field(default_factory=dict)
     name: str = "custom"
     settings: Mapping[str, float] = field(default_factory=dict)
+    # A built-in task's options, from which a stored fit can make it again. An altered copy does not inherit them.
+    _options: Mapping[str, Any] | None = field(default=None, init=False)
 
     def __post_init__(self) -> None:
         for labels in ("actions", "observations"):
@@ -117,6 +119,10 @@ class Task:
         return replace(self, prior_policy=prior_policy, parameters={**self.parameters, **parameters})
 
     # The rest serves the other rooms of the package. Arrays have one more axis, last, over a batch of trials.
+
+    def _built_in(self, options: Mapping[str, Any] | None) -> "Task":
+        object.__setattr__(self, "_options", options)
+        return self
 
     @cached_property
     def _quantities(self) -> dict[str, Quantity]:
@@ -192,4 +198,4 @@ class Task:
 @cache
 def _with_settings(task: Task, settings: tuple[tuple[str, float], ...]) -> Task:
     # Compiled code is looked up by the task's identity, so equal requests get the same object.
-    return replace(task, settings=dict(settings))
+    return replace(task, settings=dict(settings))._built_in(task._options)

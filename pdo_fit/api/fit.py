@@ -1,0 +1,155 @@
+"""`Fit`: a posterior, and what can be read from it."""
+
+import copy
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pdo_fit.api.inputs import Table, as_design
+from pdo_fit.choices.table import Choices
+from pdo_fit.files import PathLike
+from pdo_fit.inference import contrasts, derived, pointwise, predictive, records, simulation, storage
+from pdo_fit.inference.arviz_versions import inference_data
+from pdo_fit.inference.findings import Finding
+from pdo_fit.inference.fitting import check_count, settle_seed
+from pdo_fit.inference.hierarchy import prior_draws
+from pdo_fit.inference.result import ARVIZ_GROUPS, Result
+from pdo_fit.inference.setup import Setup
+from pdo_fit.inference.summaries import marked
+from pdo_fit.tasks.task import Task
+
+
+class Fit:
+    """What `Model.fit` and `load` return. Tables are DataFrames, in which `lower` and `upper` bound the central 95%."""
+
+    def __init__(self, result: Result, *, setup: Setup | None = None, task: Task | None = None) -> None:
+        self._result, self._task = result, task
+        if setup:
+            self._setup = setup
+
+    def __repr__(self) -> str:
+        about = self._result.about
+        marks = [f"approximate ({self._result.approximate})"] * bool(self._result.approximate) + [
+            "not to be trusted"
+        ] * (not self.trustworthy)
+        return f"<Fit of {about['model']['agent']} in {about['task']['name']}: {', '.join([f'{len(self.data):,} trials', *marks])}>"
+
+    def population(self) -> pd.DataFrame:
+        """Coefficients, spreads and correlations on the link scale, and the typical participant on the natural one."""
+        return self._table("population")
+
+    def participants(self) -> pd.DataFrame:
+        """Each participant's parameters, on the natural scale."""
+        return self._table("participants")
+
+    def contrasts(self) -> pd.DataFrame:
+        """Each predictor's effect as a ratio or a difference, in numbers and in words, with what could mimic it."""
+        return self._table("contrasts")
+
+    def derived(self) -> pd.DataFrame:
+        """Each participant's `effort` (in nats) and `expected_utility` for one trial, averaged over their conditions."""
+        return self._table("derived")
+
+    def checks(self) -> pd.DataFrame:
+        """Observed choice rates beside prior and posterior predictive bands. `participant` is empty for the group."""
+        return self._table("checks")
+
+    def misfit(self) -> pd.DataFrame:
+        """The posterior predictive p-value of each view in `checks`. Values near 0 mean that the model fails it."""
+        return self._table("misfit")
+
+    @property
+    def findings(self) -> list[Finding]:
+        """All that the fit says about itself, the gravest first. Reading this runs the predictive checks."""
+        findings = self._result.findings + predictive.misfit_findings(self.misfit())
+        return sorted(findings, key=lambda finding: ["untrusted", "warning", "note"].index(finding.level))
+
+    @property
+    def trustworthy(self) -> bool:
+        """False if the sampler did not converge, or a free parameter is not identified."""
+        return all(finding.level != "untrusted" for finding in self._result.findings)
+
+    @property
+    def data(self) -> Choices:
+        """The choices that were fitted."""
+        return Choices(self._result.tables["trials"], self._result.tables["left_out"])
+
+    @property
+    def about(self) -> dict[str, Any]:
+        """How the fit was made: task, model, priors, factor levels, centring, sampler, seed and versions."""
+        return copy.deepcopy(self._result.about)
+
+    @property
+    def idata(self) -> Any:
+        """ArviZ's own object: `InferenceData` under ArviZ 0.x, and a `DataTree` from 1.0."""
+        groups = {name: group for name, group in self._result.groups.items() if name in ARVIZ_GROUPS}
+        return inference_data({**groups, "observed_data": self._observed}, storage.attributes(self._result))
+
+    def add_log_likelihood(self, draws: int | None = None) -> None:
+        """Add each trial's log-likelihood to `idata`, for all draws or for `draws` of each chain: 8 bytes each."""
+        length = self._result.draws.shared.shape[1]
+        check_count("draws", length if draws is None else draws, 1)
+        self._result.groups["log_likelihood"] = pointwise.log_likelihood(
+            self._setup, self._result.draws, draws or length
+        )
+
+    def add_predictive(self, draws: int = 50) -> None:
+        """Add prior and posterior replicates of every choice to `idata`, for `draws` of each chain."""
+        check_count("draws", draws, 1)
+        rng = np.random.default_rng(self._result.about["seed"])
+        sources = {"posterior": self._result.draws, "prior": prior_draws(self._setup.layout, rng, 1, draws)}
+        for name, source in sources.items():
+            self._result.groups[f"{name}_predictive"] = pointwise.predictive(self._setup, source, draws, rng)
+
+    def simulate(self, design: Table | None = None, *, seed: int | None = None) -> simulation.Simulation:
+        """The same participants again, at one random draw of the posterior, on their own trials or on a new design."""
+        design = None if design is None else as_design(design, self._setup.spec.player.task)
+        return simulation.from_posterior(
+            self._setup, self._result.draws, design, np.random.default_rng(settle_seed(seed))
+        )
+
+    def report(self, path: PathLike) -> None:
+        """Write one self-contained HTML page."""
+        from pdo_fit.report.page import write_report  # matplotlib is slow to import
+
+        write_report(self, path)
+
+    def save(self, path: PathLike) -> None:
+        """Write a netCDF file that `load` and ArviZ open. It holds every table, so that they need no task later."""
+        for name in ("contrasts", "derived", "checks"):
+            self._table(name)
+        storage.save(self._result, path, self._observed)
+
+    @cached_property
+    def _setup(self) -> Setup:
+        return records.restore(self._result, self._task)
+
+    @cached_property
+    def _observed(self) -> Any:
+        task = self._result.about["task"]
+        return pointwise.observed(self._result.tables["trials"], task["actions"], task["horizon"])
+
+    def _table(self, name: str) -> pd.DataFrame:
+        result = self._result
+        if name not in result.tables:
+            if name in ("checks", "misfit"):
+                rng = np.random.default_rng(result.about["seed"])
+                prior = prior_draws(self._setup.layout, rng, 1, predictive.PRIOR_DRAWS)
+                made = dict(
+                    zip(("checks", "misfit"), predictive.checks(self._setup, result.draws, prior, rng), strict=True)
+                )
+            else:
+                made = {
+                    name: {"contrasts": contrasts.contrasts, "derived": derived.derived}[name](
+                        self._setup, result.draws
+                    )
+                }
+            result.tables.update({each: marked(table, result.approximate) for each, table in made.items()})
+        return result.tables[name].copy()
+
+
+def load(path: PathLike, task: Task | None = None) -> Fit:
+    """Open a saved fit. No code is run. Only simulating from a fit of your own task, or adding to it, needs `task`."""
+    return Fit(storage.load(path), task=task)

@@ -1,0 +1,222 @@
+"""The commands. Each imports what it needs when it runs, so that `--help` is instant."""
+
+import json
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from typer import Argument, Option
+
+import pdo_fit as pf
+from pdo_fit.cli import flags
+from pdo_fit.errors import InputError
+
+app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+
+
+def _version(asked: bool) -> None:
+    if asked:
+        print(f"pdo-fit {pf.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[bool, Option("--version", callback=_version, is_eager=True, help="Print the version.")] = False,
+) -> None:
+    """Measure how much deliberation lies behind choices, under the Path Divergence Objective.
+
+    Exit status: 0 done, 2 bad input, 3 results written but not to be trusted.
+    """
+
+
+def _given(**settings: Any) -> dict[str, Any]:
+    return {name: value for name, value in settings.items() if value is not None}
+
+
+@app.command()
+def demo(out: flags.Out = Path("results/demo"), seed: flags.Seed = 1, quiet: flags.Quiet = False) -> None:
+    """Simulate a small T-maze study, fit it, and write the tables and the report."""
+    from pdo_fit.cli import outputs
+    from pdo_fit.cli.demo import demo_study
+    from pdo_fit.files import staged_folder
+
+    with staged_folder(out) as folder:
+        study = demo_study(seed)
+        outputs.write_simulation(study, folder)
+        result = pf.Model(pf.tasks.tmaze()).fit(study.choices, seed=seed, progress=not quiet)
+        outputs.write_fit(result, folder)
+    outputs.conclude_fit(result, out, quiet, notes_told=not quiet)
+
+
+@app.command()
+def fit(
+    files: flags.Files,
+    out: flags.Out,
+    covariates: flags.Covariates = None,
+    task: flags.TaskName = None,
+    agent: flags.AgentName = None,
+    model: flags.ModelFile = None,
+    settings: flags.Settings = None,
+    free: flags.Freed = None,
+    method: flags.Method = "nuts",
+    chains: flags.Chains = None,
+    draws: flags.Draws = None,
+    warmup: flags.Warmup = None,
+    target_accept: flags.TargetAccept = None,
+    parameterisation: flags.Parameterisation = "whitened",
+    seed: flags.Seed = None,
+    quiet: flags.Quiet = False,
+) -> None:
+    """Fit choices, and write the tables, fit.nc and report.html."""
+    from pdo_fit.cli import outputs
+    from pdo_fit.cli.request import request
+    from pdo_fit.files import staged_folder
+
+    sampler = _given(chains=chains, draws=draws, warmup=warmup, target_accept=target_accept)
+    with request(task, agent, model, settings, free) as asked, staged_folder(out) as folder:
+        data = asked.read(files, covariates)
+        result = asked.model.fit(
+            data, seed=seed, method=method, parameterisation=parameterisation, progress=not quiet, **sampler
+        )
+        outputs.write_fit(result, folder)
+    outputs.conclude_fit(result, out, quiet, notes_told=not quiet)
+
+
+@app.command()
+def report(
+    saved: Annotated[Path, Argument(metavar="FIT.nc", help="A saved fit.")],
+    out: flags.Out,
+    task: flags.TaskName = None,
+    quiet: flags.Quiet = False,
+) -> None:
+    """Write the tables and report.html of a saved fit. It holds all that they need, so --task is never run."""
+    from pdo_fit.cli import outputs
+    from pdo_fit.files import staged_folder
+
+    result = pf.load(saved)
+    with staged_folder(out) as folder:
+        outputs.write_report(result, folder)
+    outputs.conclude_fit(result, out, quiet, notes_told=False)
+
+
+@app.command()
+def loglik(
+    files: flags.Files,
+    truth: flags.Truth = None,
+    covariates: flags.Covariates = None,
+    task: flags.TaskName = None,
+    agent: flags.AgentName = None,
+    model: flags.ModelFile = None,
+    settings: flags.Settings = None,
+    seed: Annotated[int | None, Option(hidden=True)] = None,
+    quiet: flags.Quiet = False,
+) -> None:
+    """Print each participant's number of choices and log-likelihood, at the values set, as CSV."""
+    from pdo_fit.cli import outputs
+    from pdo_fit.cli.request import request
+    from pdo_fit.files import to_csv
+
+    with request(task, agent, model, settings) as asked:
+        data = asked.read(files, covariates)
+        sys.stdout.write(to_csv(asked.model._totals(data, truth)))
+    outputs.tell_left_out(data)
+
+
+@app.command()
+def policy(
+    as_json: Annotated[bool, Option("--json", help="Print JSON in full precision.")] = False,
+    depth: Annotated[int | None, Option(min=1, help="Show only this many moves.")] = None,
+    task: flags.TaskName = None,
+    agent: flags.AgentName = None,
+    model: flags.ModelFile = None,
+    settings: flags.Settings = None,
+    seed: Annotated[int | None, Option(hidden=True)] = None,
+    quiet: Annotated[bool, Option("--quiet", hidden=True)] = False,
+) -> None:
+    """Print an agent's policy in one trial."""
+    from pdo_fit.cli import policies
+    from pdo_fit.cli.request import request
+
+    with request(task, agent, model, settings) as asked:
+        described = policies.describe(asked.solve(), depth)
+    if as_json:
+        print(json.dumps(described))
+    else:
+        policies.show(described)
+
+
+@app.command()
+def simulate(
+    out: flags.Out,
+    design: flags.Design = None,
+    participants: flags.Participants = None,
+    truth: flags.Truth = None,
+    covariates: flags.Covariates = None,
+    saved: Annotated[
+        Path | None, Option("--fit", metavar="FIT.nc", help="Simulate a saved fit's participants.")
+    ] = None,
+    task: flags.TaskName = None,
+    agent: flags.AgentName = None,
+    model: flags.ModelFile = None,
+    settings: flags.Settings = None,
+    free: flags.Freed = None,
+    seed: flags.Seed = None,
+    quiet: flags.Quiet = False,
+) -> None:
+    """Simulate a study from the prior, from true values or from a fit. Writes choices.csv and truth.csv."""
+    from pdo_fit.cli import outputs
+    from pdo_fit.cli.request import request
+    from pdo_fit.files import staged_folder
+
+    if saved and (participants or truth or covariates or agent or free or ((model or settings) and not task)):
+        raise InputError(
+            "A saved fit has its own model and participants. With --fit, give only --design, --seed and the task."
+        )
+    with request(task, agent, model, settings, free) as asked, staged_folder(out) as folder:
+        if saved:
+            study = pf.load(saved, asked.model.task if task else None).simulate(design, seed=seed)
+        else:
+            study = asked.model.simulate(design, participants, seed=seed, truth=truth, covariates=covariates)
+        outputs.write_simulation(study, folder)
+    if not quiet:
+        print(
+            f"Wrote {len(study.choices):,} trials to {out / 'choices.csv'}, and {out / 'truth.csv'}.", file=sys.stderr
+        )
+
+
+@app.command()
+def recover(
+    out: flags.Out,
+    design: flags.Design = None,
+    participants: flags.Participants = None,
+    replicates: Annotated[int, Option(help="How many studies to simulate and fit.", rich_help_panel="Study")] = 1,
+    truth: flags.Truth = None,
+    covariates: flags.Covariates = None,
+    task: flags.TaskName = None,
+    agent: flags.AgentName = None,
+    model: flags.ModelFile = None,
+    settings: flags.Settings = None,
+    free: flags.Freed = None,
+    method: flags.Method = "nuts",
+    chains: flags.Chains = None,
+    draws: flags.Draws = None,
+    warmup: flags.Warmup = None,
+    target_accept: flags.TargetAccept = None,
+    seed: flags.Seed = None,
+    quiet: flags.Quiet = False,
+) -> None:
+    """Simulate studies, fit them, and score the estimates. Writes recovery.csv, estimates.csv and recovery.png."""
+    from pdo_fit.cli import outputs
+    from pdo_fit.cli.request import request
+    from pdo_fit.files import staged_folder
+
+    sampler = _given(method=method, chains=chains, draws=draws, warmup=warmup, target_accept=target_accept)
+    with request(task, agent, model, settings, free) as asked, staged_folder(out) as folder:
+        study = {"replicates": replicates, "seed": seed, "truth": truth, "covariates": covariates}
+        result = asked.model.recover(design, participants, progress=not quiet, **study, **sampler)
+        outputs.write_recovery(result, folder)
+    if not quiet:
+        outputs.show(result.table, "Recovery, on the link scale")
+    outputs.conclude(result.findings, out, quiet, [] if quiet else result.findings)

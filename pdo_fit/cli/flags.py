@@ -1,0 +1,72 @@
+"""The flags that several commands share."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+_MODEL, _SAMPLER, _STUDY = "Model", "Sampler", "Study"
+
+Files = Annotated[list[Path], Argument(metavar="FILE...", help="Choices: CSV, TSV or xlsx files, or a folder of them.")]
+Out = Annotated[Path, Option("--out", metavar="DIR", help="The folder to write to.")]
+Seed = Annotated[int | None, Option("--seed", help="The same seed gives the same results.")]
+Quiet = Annotated[bool, Option("--quiet", help="No progress bar and no summary. Findings are still printed.")]
+
+TaskName = Annotated[
+    str | None,
+    Option(
+        "--task",
+        metavar="NAME|FILE.py:FUNCTION",
+        help="tmaze (the default), cue_bandit, or your own.",
+        rich_help_panel=_MODEL,
+    ),
+]
+AgentName = Annotated[
+    str | None, Option("--agent", metavar="NAME", help="The theory of choice; pdo by default.", rich_help_panel=_MODEL)
+]
+ModelFile = Annotated[
+    Path | None,
+    Option("--model", metavar="MODEL.toml", help="A model file. Flags override it.", rich_help_panel=_MODEL),
+]
+Settings = Annotated[
+    list[str] | None,
+    Option(
+        "--set", metavar="NAME=VALUE", help="Fix a parameter, condition or option. Repeatable.", rich_help_panel=_MODEL
+    ),
+]
+Freed = Annotated[
+    list[str] | None,
+    Option(
+        "--free", metavar="NAME,NAME", help="Estimate these parameters, besides the defaults.", rich_help_panel=_MODEL
+    ),
+]
+Covariates = Annotated[Path | None, Option("--covariates", metavar="FILE", help="A table with one row a participant.")]
+
+Method = Annotated[
+    str,
+    Option("--method", metavar="nuts|map|svi", help="map and svi are quick approximations.", rich_help_panel=_SAMPLER),
+]
+Chains = Annotated[int | None, Option("--chains", help="4 by default.", rich_help_panel=_SAMPLER)]
+Draws = Annotated[int | None, Option("--draws", help="For each chain; 1,000 by default.", rich_help_panel=_SAMPLER)]
+Warmup = Annotated[int | None, Option("--warmup", help="For each chain; 300 by default.", rich_help_panel=_SAMPLER)]
+TargetAccept = Annotated[
+    float | None,
+    Option("--target-accept", help="By default 0.8, raised if there are divergences.", rich_help_panel=_SAMPLER),
+]
+Parameterisation = Annotated[
+    str,
+    Option(
+        "--parameterisation", metavar="whitened|plain", help="Both give the same posterior.", rich_help_panel=_SAMPLER
+    ),
+]
+
+Design = Annotated[
+    Path | None,
+    Option(
+        "--design", metavar="FILE", help="A CSV of conditions. Without one, 200 equal trials.", rich_help_panel=_STUDY
+    ),
+]
+Participants = Annotated[
+    int | None, Option("--participants", help="40, unless a table names them.", rich_help_panel=_STUDY)
+]
+Truth = Annotated[Path | None, Option("--parameters", metavar="TRUTH.csv", help="Each participant's parameter values.")]

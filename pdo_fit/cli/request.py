@@ -1,0 +1,86 @@
+"""Join a model file and the flags that override it into a model."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from pdo_fit.agents.player import player_for
+from pdo_fit.agents.policy import Policy, solve
+from pdo_fit.agents.registry import find_agent
+from pdo_fit.api.model import Model
+from pdo_fit.choices.reader import read_choices
+from pdo_fit.choices.table import Choices
+from pdo_fit.cli.model_file import read_model_file
+from pdo_fit.errors import InputError, require_known
+from pdo_fit.inference.specification import Free
+from pdo_fit.tasks import loading
+
+
+@dataclass(frozen=True)
+class Request:
+    model: Model
+    file: dict[str, Any]
+
+    def read(self, files: list[Path], covariates: Path | None) -> Choices:
+        layout = {name: self.file.get(name) for name in ("columns", "labels", "keep", "moves")}
+        return read_choices(files, self.model.task, covariates=covariates, **layout)
+
+    def solve(self) -> Policy:
+        spec = self.model._spec
+        return solve(self.model.task, spec.player.agent.name, **spec.fixed)
+
+
+@contextmanager
+def request(
+    task: str | None, agent: str | None, model: Path | None, settings: list[str] | None, free: list[str] | None = None
+) -> Iterator[Request]:
+    """The model that was asked for. Within the block, a fault in the user's task file is reported by its line."""
+    file = read_model_file(model) if model else {}
+    reference = task or file.get("task", "tmaze")
+    if not task and loading.is_file_reference(reference):
+        raise InputError(
+            f"{model} names the Python file {reference}, and a model file may not run code. "
+            f"If you trust that file, add --task {reference} to the command."
+        )
+    try:
+        flagged = dict(map(_assignment, settings or []))
+        freed = [name.strip() for names in free or [] for name in names.split(",") if name.strip()]
+        yield Request(_model(reference, agent or file.get("agent", "pdo"), file, flagged, freed), file)
+    except InputError:
+        raise
+    except Exception as error:
+        path = reference.rpartition(":")[0]
+        if line := loading.blame(error, path):
+            raise InputError(f"{path}{line}: {type(error).__name__}: {error}") from error
+        raise
+
+
+def _model(reference: str, agent: str, file: dict[str, Any], flagged: dict[str, Any], freed: list[str]) -> Model:
+    factory = loading.find_factory(reference)
+    options, settings = loading.options_of(factory), {**file.get("settings", {}), **flagged}
+    task = loading.make_task(factory, reference, {name: value for name, value in settings.items() if name in options})
+    known = player_for(task, find_agent(agent)).settable
+    require_known(file.get("settings", {}), [*options, *task.conditions, *known], "name", "[settings]")
+    require_known(flagged, [*options, *task.conditions, *known], "name", "--set")
+    require_known(freed, known, "parameter", "--free")
+    if both := [name for name in freed if name in flagged]:
+        raise InputError(f"{both[0]} is both fixed by --set and freed by --free. Keep one of them.")
+
+    rest = {name: value for name, value in settings.items() if name not in options}
+    task = task.with_settings(**{name: value for name, value in rest.items() if name in task.conditions})
+    parameters = {name: value for name, value in rest.items() if name in known}
+    parameters |= {name: value for name, value in file.get("parameters", {}).items() if name not in flagged}
+    parameters |= {name: Free() for name in freed if not isinstance(parameters.get(name), Free)}
+    return Model(task, agent, parameters, correlate=file.get("correlate", False), levels=file.get("levels"))
+
+
+def _assignment(text: str) -> tuple[str, Any]:
+    name, equals, value = (part.strip() for part in text.partition("="))
+    if not (name and equals and value):
+        raise InputError(f"--set takes NAME=VALUE, such as --set beta=1.5, not '{text}'.")
+    for number in (int, float):
+        with suppress(ValueError):
+            return name, number(value)
+    return name, {"true": True, "false": False}.get(value.lower(), value)

@@ -1,0 +1,35 @@
+"""Compile with XLA settings that suit many small arrays, and keep the result between runs."""
+
+from collections.abc import Callable
+from functools import cache, wraps
+from typing import Any
+
+import jax
+import platformdirs
+from jax.experimental.compilation_cache import compilation_cache
+
+# Wide vectors help the long batch axis. Handing small reductions to a kernel library costs more than it saves.
+_CPU_OPTIONS = {"xla_cpu_prefer_vector_width": 512, "xla_cpu_experimental_ynn_fusion_type": ""}
+
+
+def jit(function: Callable[..., Any], **settings: Any) -> Callable[..., Any]:
+    """`jax.jit` for an outermost function. It looks at the backend when first called, not on import."""
+
+    @cache
+    def compiled() -> Callable[..., Any]:
+        return jax.jit(function, compiler_options=_options(), **settings)
+
+    @wraps(function)
+    def call(*args: Any) -> Any:
+        return compiled()(*args)
+
+    return call
+
+
+@cache
+def _options() -> dict[str, Any]:
+    if jax.config.jax_compilation_cache_dir is None:
+        jax.config.update("jax_compilation_cache_dir", str(platformdirs.user_cache_path("pdo-fit") / "jax"))
+        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
+        compilation_cache.reset_cache()
+    return dict(_CPU_OPTIONS) if jax.default_backend() == "cpu" else {}

@@ -1,0 +1,149 @@
+"""Settle what the user left open: which parameters are free, and their priors."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from pdo_fit.choices.table import Choices
+from pdo_fit.errors import InputError, listed
+from pdo_fit.inference.findings import Finding
+from pdo_fit.inference.identifiability import confounded, generic_information, label
+from pdo_fit.inference.information import by_unknown
+from pdo_fit.inference.layout import PARTICIPANT
+from pdo_fit.inference.priors import Prior
+from pdo_fit.inference.setup import Setup, set_up
+from pdo_fit.inference.specification import Free, Specification
+from pdo_fit.tasks.task import DYNAMICS
+
+
+def _candidates(spec: Specification) -> tuple[list[str], list[str], list[str]]:
+    """The utility parameters; those and the agent's others that are free if identified; and the prior policy's."""
+    player, task = spec.player, spec.player.task
+    of_utility = [
+        name for name in task._needs("utility") if name in task.parameters and name not in task._needs(*DYNAMICS)
+    ]
+    habits = [*player.habits.values(), *(name for name in task._needs("prior_policy") if name in task.parameters)]
+    return of_utility, [*of_utility, *player.agent.free_if_identified], habits
+
+
+def open_parameters(spec: Specification) -> list[str]:
+    """The parameters that the user freed, and those that are free unless the user or the data rule it out."""
+    _, optional, habits = _candidates(spec)
+    return [*spec.player.agent.free, *optional, *habits, *spec.free]
+
+
+def resolve(spec: Specification, data: Choices) -> Setup:
+    """Free what is free by default and identified in `data`, fill in priors, and report what remains confounded."""
+    player, named = spec.player, spec.parameters
+    centres = link_centres(spec, data.table)
+    of_utility, optional, habits = _candidates(spec)
+    wanted = {**dict.fromkeys(open_parameters(spec), Free()), **named}
+    free = {
+        name: replace(given, mean=given.mean or Prior("Normal", (centres[name], player.parameters[name].spread)))
+        for name, given in wanted.items()
+        if isinstance(given, Free)
+    }
+    if not free:
+        raise InputError(
+            "Every parameter is fixed, so there is nothing to estimate. Free one, or ask for the log-likelihood."
+        )
+    widest = set_up(replace(spec, parameters=wanted | free), data)
+    if not len(widest.likelihood.decisions.trial):
+        raise InputError("The data hold no choices: every move is forced, missed, or the only one on offer.")
+    information = by_unknown(
+        widest.layout, *generic_information(widest.likelihood, centres, len(widest.layout.profiles))
+    )
+
+    # Utility parameters go before the agent's own, which may be identified once those are fixed.
+    findings = []
+    for droppable, only_if_idle in ((optional + habits, True), (of_utility, False), (optional, False)):
+        for group in confounded(widest.layout, information, list(free)):
+            names = list(dict.fromkeys(unknown.parameter for unknown in group))
+            dropped = [name for name in names if name in droppable and name in free and name not in named]
+            if dropped and (len(group) == 1 or not only_if_idle):
+                findings.append(_fixed(spec, dropped, [name for name in names if name not in dropped]))
+                free = {name: each for name, each in free.items() if name not in dropped}
+    findings += [
+        _not_identified([label(unknown) for unknown in group])
+        for group in confounded(widest.layout, information, list(free))
+    ]
+
+    setup = widest if len(free) == len(widest.spec.free) else set_up(replace(spec, parameters={**named, **free}), data)
+    return replace(setup, findings=(*findings, *_formula_findings(setup)))
+
+
+def link_centres(spec: Specification, table: pd.DataFrame) -> dict[str, float]:
+    """Where each parameter's default prior is centred, on its link scale."""
+    centres = {name: parameter.centre for name, parameter in spec.player.parameters.items()}
+    if "beta" in centres:
+        centres["beta"] = float(np.log(2 / _stakes(spec, table)))
+    return centres
+
+
+def _stakes(spec: Specification, table: pd.DataFrame) -> float:
+    """How much a choice typically matters, in the data's own unit of payoff.
+
+    It is the gap in immediate expected utility between the best and the worst action, averaged over conditions and over
+    the nodes of the step where it is largest.
+    """
+    player = spec.player
+    names = [name for name in player.task.conditions if name in table]
+    rows = table[names].drop_duplicates().sort_values(names) if names else table[names].iloc[:1]
+    rows = rows.iloc[np.unique(np.linspace(0, len(rows) - 1, 32).astype(int))]
+    values = player.complete({**spec.fixed, **{name: rows[name].to_numpy(float) for name in names}})
+    gaps = []
+    for step in player.problem(player.graph(values), values).steps:
+        utility, available = np.broadcast_arrays(step.utility, step.available)
+        gap = utility.max(axis=1, where=available, initial=-np.inf) - utility.min(
+            axis=1, where=available, initial=np.inf
+        )
+        gaps.append(gap.clip(0).mean())
+    return float(max(gaps)) or 1.0
+
+
+def _fixed(spec: Specification, dropped: list[str], kept: list[str]) -> Finding:
+    settings = listed(f"{name} is fixed at {spec.player.parameters[name].default}" for name in dropped)
+    if len(dropped) + len(kept) == 1:
+        return Finding("note", "fixed", f"{settings}: it has no effect on any choice in these data.")
+    message = f"{settings}: under the conditions in these data, {listed([*kept, *dropped], 20)} trade off exactly."
+    if kept:
+        message += f" An effect on {listed(kept, 20)} may really be one on {listed(dropped)}."
+    return Finding(
+        "note", "fixed", f"{message} To tell them apart, vary more payoffs between each participant's trials."
+    )
+
+
+def _not_identified(labels: list[str]) -> Finding:
+    if len(labels) == 1:
+        message = f"{labels[0]} is not identified: the choices say nothing of it, so its estimate is just its prior. Fix or remove it."
+    else:
+        message = (
+            f"{listed(labels, 20)} are not identified: they are confounded, so that some change in all of them together "
+            "leaves every choice as likely as before, and their estimates rest on the priors. Fix or remove one of them, "
+            "or vary more conditions between each participant's trials."
+        )
+    return Finding("untrusted", "not_identified", message)
+
+
+def _formula_findings(setup: Setup) -> list[Finding]:
+    layout = setup.layout
+    if len(layout.participants) == 1:
+        return [
+            Finding(
+                "note", "one_participant", "With one participant there is no population, so no spread is estimated."
+            )
+        ]
+    findings = []
+    for name, free in setup.spec.free.items():
+        formula = free._parsed
+        slopes = [set(term) for group in formula.varying if group.grouping == (PARTICIPANT,) for term in group.terms]
+        within = dict.fromkeys(tuple(each for each in term if layout.codings[each].within) for term in formula.terms)
+        if bare := [":".join(map(str, term)) for term in within if term and set(term) not in slopes]:
+            message = (
+                f"{name} depends on {listed(bare)}, which changes within participants, but has no random slope for it. If "
+                "the effect differs between participants, its interval is too narrow. Use "
+                f"(1 + {' + '.join(bare)}|participant) in the formula."
+            )
+            findings.append(Finding("warning", "no_random_slope", message))
+    return findings

@@ -1,0 +1,149 @@
+"""From a model joined to its data, to a result."""
+
+import time
+from dataclasses import asdict, dataclass
+from importlib import metadata
+from typing import Any
+
+import jax
+import numpy as np
+import xarray as xr
+from rich.console import Console
+from rich.progress import Progress
+
+import pdo_fit
+from pdo_fit.errors import InputError, require_known
+from pdo_fit.inference import approximate, diagnostics, nuts, summaries
+from pdo_fit.inference.findings import Finding
+from pdo_fit.inference.hierarchy import prior_draws
+from pdo_fit.inference.layout import Draw
+from pdo_fit.inference.plain import Plain
+from pdo_fit.inference.records import describe_model
+from pdo_fit.inference.result import Result
+from pdo_fit.inference.setup import Setup
+from pdo_fit.inference.summaries import SAMPLE
+from pdo_fit.inference.whitening import whiten
+
+PRIOR_DRAWS = 1_000
+# Unless the user chose one, each target is tried in turn until there are no divergences.
+_TARGETS = (0.8, 0.95, 0.99)
+_PACKAGES = ("jax", "numpyro", "arviz", "numpy", "pandas", "formulae")
+_LATENT_AXES = {
+    "shared": ["unknown"],
+    "personal": ["effect", "participant"],
+    "spreads": ["spread"],
+    "correlations": ["pair"],
+}
+
+
+@dataclass(frozen=True)
+class Sampler:
+    """The settings of `Model.fit`."""
+
+    method: str = "nuts"
+    chains: int = 4
+    draws: int = 1_000
+    warmup: int = 300
+    target_accept: float | None = None
+    parameterisation: str = "whitened"
+
+    def __post_init__(self) -> None:
+        require_known([self.method], ["nuts", "map", "svi"], "method")
+        require_known([self.parameterisation], ["whitened", "plain"], "parameterisation")
+        for name, least in (("chains", 1), ("draws", 10), ("warmup", 10)):
+            check_count(name, getattr(self, name), least)
+        if self.target_accept is not None and not 0 < self.target_accept < 1:
+            raise InputError(f"target_accept must lie between 0 and 1, such as 0.95, but is {self.target_accept}.")
+
+
+def check_count(name: str, value: Any, least: int) -> None:
+    if isinstance(value, bool) or not isinstance(value, int | np.integer) or value < least:
+        raise InputError(f"{name} must be a whole number, at least {least}, but is {value!r}.")
+
+
+def settle_seed(seed: int | None) -> int:
+    """The user's seed, or a fresh one that can be recorded."""
+    if seed is None:
+        return int(np.random.default_rng().integers(2**31))
+    check_count("seed", seed, 0)
+    return int(seed)
+
+
+def progress_bar(shown: bool) -> Progress:
+    return Progress(console=Console(stderr=True), disable=not shown)
+
+
+def fit(setup: Setup, sampler: Sampler, seed: int, progress: bool = False) -> Result:
+    started = time.perf_counter()
+    rng, prior_rng = np.random.default_rng(seed).spawn(2)
+    quick = None if sampler.method == "nuts" else sampler.method
+    samples, used, findings = _approximate(setup, sampler, rng) if quick else _sample(setup, sampler, rng, progress)
+    draws, prior = samples.draws, prior_draws(setup.layout, prior_rng, 1, PRIOR_DRAWS)
+
+    with np.errstate(over="ignore"):  # a heavy-tailed prior may draw a value whose natural scale overflows
+        rows, values = summaries.population(setup, draws)
+        groups = {
+            "posterior": summaries.named_draws(setup, draws),
+            "prior": summaries.named_draws(setup, prior),
+            "latent": xr.Dataset(
+                {name: ((*SAMPLE, *_LATENT_AXES[name]), getattr(draws, name)) for name in Draw._fields}
+            ),
+            "population": xr.Dataset({"values": ((*SAMPLE, "row"), values)}),
+            "prior_population": xr.Dataset({"values": ((*SAMPLE, "row"), summaries.population(setup, prior)[1])}),
+        }
+    tables = {
+        "population": summaries.table(rows, values, quick),
+        "participants": summaries.table(*summaries.participants(setup, draws), quick),
+        "trials": setup.data.table,
+        "left_out": setup.data.left_out,
+    }
+    if not quick:
+        coords = {name: groups["posterior"][name] for name in SAMPLE}
+        groups["sample_stats"] = xr.Dataset({name: (SAMPLE, stat) for name, stat in samples.stats.items()}, coords)
+        findings += diagnostics.convergence(tables["population"], tables["participants"], samples.stats["diverging"])
+    findings = [*setup.findings, *findings, *diagnostics.still_the_prior(setup.layout, draws)]
+    about = {
+        **describe_model(setup),
+        "sampler": {**asdict(sampler), **used, "seconds": time.perf_counter() - started},
+        "seed": seed,
+        "n_choices": len(setup.likelihood.decisions.trial),
+        "findings": [list(each) for each in findings],
+        "versions": {"pdo-fit": pdo_fit.__version__, **{name: metadata.version(name) for name in _PACKAGES}},
+    }
+    return Result(groups, tables, about)
+
+
+Outcome = tuple[nuts.Samples, dict[str, Any], list[Finding]]
+
+
+def _sample(setup: Setup, sampler: Sampler, rng: np.random.Generator, progress: bool) -> Outcome:
+    chains, draws, warmup = sampler.chains, sampler.draws, sampler.warmup
+    with progress_bar(progress) as bar:
+        line = bar.add_task("Compiling", total=None)
+        target = Plain(setup) if sampler.parameterisation == "plain" else whiten(setup)
+        for accept in [sampler.target_accept] if sampler.target_accept else _TARGETS:
+            words = "Sampling" if accept in (_TARGETS[0], sampler.target_accept) else "Sampling with smaller steps"
+            bar.update(line, completed=0)
+
+            def tick(done: int, words: str = words) -> None:
+                bar.update(line, advance=done, total=chains * (warmup + draws), description=words)
+
+            samples = nuts.sample(target, rng, chains, draws, warmup, accept, tick, jax.default_backend() != "cpu")
+            if not samples.stats["diverging"].any():
+                break
+    return samples, {"target_accept": accept}, []
+
+
+def _approximate(setup: Setup, sampler: Sampler, rng: np.random.Generator) -> Outcome:
+    method = approximate.laplace if sampler.method == "map" else approximate.variational
+    samples, settled = method(whiten(setup), rng, sampler.draws)
+    message = (
+        f"This is an approximate fit ({sampler.method}), for a quick look: its intervals may be too narrow or misplaced. "
+        "Fit again with --method nuts before you report it."
+    )
+    findings = [Finding("warning", "approximate", message)]
+    if not settled:
+        findings.append(
+            Finding("untrusted", "not_converged", "The optimiser did not converge. Fit again with --method nuts.")
+        )
+    return samples, {"chains": 1, "warmup": 0, "parameterisation": "whitened"}, findings

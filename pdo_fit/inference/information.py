@@ -1,0 +1,78 @@
+"""The score and Fisher information of the decisions that participants faced."""
+
+from functools import partial
+from typing import NamedTuple
+
+import jax
+import numpy as np
+from scipy import sparse
+
+from pdo_fit.inference.compiling import jit
+from pdo_fit.inference.layout import Layout
+from pdo_fit.inference.likelihood import Cells, Kernel, Likelihood
+from pdo_fit.tasks.quantities import Array
+
+
+class Information(NamedTuple):
+    """Over a layout's unknowns, on the link scale."""
+
+    shared: np.ndarray  # [shared, shared]
+    cross: np.ndarray  # [participant, personal, shared]
+    personal: np.ndarray  # [participant, personal, personal]
+    shared_score: np.ndarray  # [shared]
+    personal_score: np.ndarray  # [participant, personal]
+
+
+@partial(jit, static_argnums=0)
+def _slope(kernel: Kernel, link_values: Array, direction: Array, cells: Cells) -> tuple[Array, Array]:
+    return jax.jvp(lambda values: kernel.log_policy(kernel.natural(values), cells), (link_values,), (direction,))
+
+
+def summing(group: np.ndarray, n_groups: int) -> sparse.csr_array:
+    """The matrix `[group, item]` that sums items by group."""
+    return sparse.csr_array((np.ones(len(group)), (group, np.arange(len(group)))), shape=(n_groups, len(group)))
+
+
+def by_profile(likelihood: Likelihood, link_values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The score `[profile, parameter]` and the information `[profile, parameter, parameter]`.
+
+    The information of a visit to a node is the covariance, under the policy, of the score of the action taken there.
+    """
+    n_parameters, n_profiles = link_values.shape
+    node, cell = np.nonzero(likelihood.counts.any(axis=1))
+    slopes = []
+    for unit in np.eye(n_parameters):
+        logs, slope = _slope(likelihood.kernel, link_values, np.outer(unit, np.ones(n_profiles)), likelihood.cells)
+        slopes.append(np.asarray(slope)[node, :, cell])
+    counts, jacobian = likelihood.counts[node, :, cell], np.stack(slopes, axis=1)
+    expected = counts.sum(axis=1, keepdims=True) * np.exp(np.asarray(logs)[node, :, cell])
+    total = summing(likelihood.cells.profile[cell], n_profiles)
+    fisher = (jacobian * expected[:, None]) @ jacobian.swapaxes(1, 2)
+    score = total @ np.einsum("vka,va->vk", jacobian, counts)
+    return score, (total @ fisher.reshape(len(node), -1)).reshape(n_profiles, n_parameters, n_parameters)
+
+
+def by_unknown(layout: Layout, score: np.ndarray, fisher: np.ndarray) -> Information:
+    """Carry what `by_profile` returns through the design matrices."""
+    n_profiles, n_people = len(layout.profiles), len(layout.participants)
+    total = summing(layout.profiles["who"].to_numpy(), n_people)
+    shared = layout.design.shared.T
+    personal = (
+        np.ones((n_profiles, len(layout.personal))) if layout.design.personal is None else layout.design.personal.T
+    )
+    of_shared, of_personal = (owner.argmax(axis=0) for owner in layout.owners)
+
+    def personal_rows(design: np.ndarray, of: np.ndarray) -> np.ndarray:
+        rows = [total @ (personal[:, [d]] * fisher[:, k, of] * design) for d, k in enumerate(of_personal)]
+        return np.reshape(rows, (len(of_personal), n_people, len(of))).swapaxes(0, 1)
+
+    among_shared = np.zeros((len(of_shared), len(of_shared)))
+    for k in set(of_shared):
+        among_shared[of_shared == k] = shared[:, of_shared == k].T @ (fisher[:, k, of_shared] * shared)
+    return Information(
+        among_shared,
+        personal_rows(shared, of_shared),
+        personal_rows(personal, of_personal),
+        (score[:, of_shared] * shared).sum(axis=0),
+        total @ (score[:, of_personal] * personal),
+    )

@@ -1,0 +1,88 @@
+"""A Gaussian stand-in for the likelihood, found by Fisher scoring inside EM. It only guides the sampler."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from pdo_fit.inference.information import Information, by_profile, by_unknown
+from pdo_fit.inference.layout import Draw, Layout, predict
+from pdo_fit.inference.priors import Prior
+from pdo_fit.inference.setup import Setup
+
+_MOST_ROUNDS = 30
+_SETTLED = 0.02  # the largest change, on the link scale, that ends the search
+_QUARTILES = 1.349  # the interquartile range of a standard normal
+
+
+class Guide(NamedTuple):
+    information: Information  # at `mode`
+    mode: Draw
+    spread_error: np.ndarray  # [spread]: roughly its posterior standard deviation
+
+
+def gaussian(priors: list[Prior]) -> tuple[np.ndarray, np.ndarray]:
+    """The centres and widths of normals with the same quartiles as the priors."""
+    low, middle, high = np.reshape([prior.scipy.ppf([0.25, 0.5, 0.75]) for prior in priors], (-1, 3)).T
+    return middle, (high - low) / _QUARTILES
+
+
+def find_guide(setup: Setup) -> Guide:
+    layout = setup.layout
+    n_people, n_random = len(layout.participants), len(layout.personal_spread)
+    means, widths = gaussian([each.prior for each in layout.shared if each.prior])
+    own_means, own_widths = gaussian([each.prior for each in layout.personal if each.prior])
+    typical_spreads, spread_widths = gaussian([each.prior for each in layout.spreads])
+    shared_mean = np.concatenate([means, np.zeros(len(layout.shared_spread))])
+    personal_mean = np.tile(np.concatenate([np.zeros(n_random), own_means]), (n_people, 1))
+    shared, personal, spreads = shared_mean, personal_mean, typical_spreads
+    size = np.inf
+
+    for round_ in range(_MOST_ROUNDS + 1):
+        link_values = predict(layout.owners, layout.design, shared, personal.T)
+        information = by_unknown(layout, *by_profile(setup.likelihood, link_values))
+        if size < _SETTLED or round_ == _MOST_ROUNDS:
+            break
+        shared_sd = np.concatenate([widths, spreads[layout.shared_spread]])
+        personal_sd = np.hstack([spreads[layout.personal_spread].T, np.tile(own_widths, (n_people, 1))])
+        shared_step, personal_step, shared_variance, personal_variance = _newton(
+            information, shared - shared_mean, personal - personal_mean, shared_sd, personal_sd
+        )
+        # Steps are capped, and shrink, because the information of a near-perfect chooser vanishes where its score does not.
+        cap = 1 / (1 + round_ / 5)
+        change = np.abs(predict(layout.owners, layout.design, shared_step, personal_step.T)).max(axis=0)
+        each_change = np.zeros(n_people)
+        np.maximum.at(each_change, layout.profiles["who"].to_numpy(), change)
+        moved = np.abs(predict(layout.owners, layout.design, shared_step, 0 * personal_step.T)).max()
+        shared = shared + shared_step * cap / max(moved, cap)
+        personal = personal + personal_step * (cap / np.maximum(each_change, max(moved, cap)))[:, None]
+        size = change.max()
+
+        # MacKay's form of the EM update settles in a few rounds; half an effect's worth of prior keeps it off zero.
+        squares = _by_spread(layout, shared**2, personal**2)
+        learnt = 1 - shared_variance / shared_sd**2, 1 - personal_variance / personal_sd**2
+        spreads = np.sqrt((squares + 0.5 * typical_spreads**2) / (_by_spread(layout, *learnt) + 0.5))
+
+    precision = 2 * _by_spread(layout, learnt[0] ** 2, learnt[1] ** 2) / spreads**2 + 1 / spread_widths**2
+    return Guide(information, Draw(shared, personal.T, spreads, np.zeros(len(layout.pairs))), precision**-0.5)
+
+
+def _by_spread(layout: Layout, shared: np.ndarray, personal: np.ndarray) -> np.ndarray:
+    """Sum values of the effects, `[shared]` and `[participant, personal]`, by the spread that governs them."""
+    which = np.concatenate([layout.shared_spread, layout.personal_spread.ravel()])
+    values = np.concatenate([shared[len(layout.coefficients) :], personal.T[: len(layout.personal_spread)].ravel()])
+    return np.bincount(which, values, len(layout.spreads))
+
+
+def _newton(
+    information: Information, shared: np.ndarray, personal: np.ndarray, shared_sd: np.ndarray, personal_sd: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """The Newton steps and posterior variances of unknowns that lie `shared` and `personal` from their prior means."""
+    within = np.linalg.inv(information.personal + np.eye(personal.shape[1]) / personal_sd[:, None] ** 2)
+    pull = information.personal_score - personal / personal_sd**2
+    carried = within @ information.cross
+    schur = information.shared + np.diag(shared_sd**-2) - np.tensordot(information.cross, carried, ((0, 1), (0, 1)))
+    covariance = np.linalg.inv(schur)
+    shared_step = covariance @ (information.shared_score - shared / shared_sd**2 - np.tensordot(pull, carried))
+    personal_step = np.einsum("pde,pe->pd", within, pull) - carried @ shared_step
+    personal_variance = np.einsum("pdd->pd", within) + ((carried @ covariance) * carried).sum(axis=2)
+    return shared_step, personal_step, np.diag(covariance), personal_variance

@@ -1,0 +1,214 @@
+"""The likelihood on counts.
+
+Trials of one profile under the same conditions share one policy. Such a set is a *cell*, and the counts of each
+(decision node, action) in each cell are sufficient.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pandas as pd
+
+from pdo_fit.agents.player import Play, Player
+from pdo_fit.choices.table import NONE, Choices
+from pdo_fit.errors import InputError
+from pdo_fit.inference.compiling import jit
+from pdo_fit.planning.graph import IMPOSSIBLE, Graph
+from pdo_fit.tasks.quantities import Array
+
+MAX_POLICY_ENTRIES = 50_000_000
+
+
+class Cells(NamedTuple):
+    """What sets each cell's policy, apart from the parameters."""
+
+    profile: Array  # [cell]
+    conditions: dict[str, Array]  # each [cell]
+    previous: Array | None  # [step, cell]: the previous trial's choices, where stickiness needs them
+
+
+@dataclass(frozen=True)
+class Kernel:
+    """The part of a likelihood that is compiled in. Equal kernels share their compiled code."""
+
+    player: Player
+    graph: Graph
+    varying: tuple[str, ...]
+    constants: tuple[tuple[str, float], ...]
+
+    def natural(self, link_values: Array) -> Array:
+        """From `[parameter, profile]` on the link scale."""
+        natural = link_values
+        links = [self.player.parameters[name].link for name in self.varying]
+        for link in dict.fromkeys(link for link in links if link.name != "identity"):
+            own = np.array([each == link for each in links])[:, None]
+            natural = jnp.where(own, link.traced_inverse(jnp.where(own, link_values, 0)), natural)
+        return natural
+
+    def play(self, natural: Array, cells: Cells) -> Play:
+        """Solve every cell, for the varying parameters' values `[parameter, profile]`."""
+        by_cell = dict(zip(self.varying, natural[:, cells.profile], strict=True))
+        return self.player.play(self.graph, {**dict(self.constants), **cells.conditions, **by_cell}, cells.previous)
+
+    def log_policy(self, natural: Array, cells: Cells) -> Array:
+        """`[node, action, cell]`."""
+        pairs = zip(self.graph.levels, self.play(natural, cells).log_policy, strict=True)
+        return jnp.concatenate(
+            [jnp.broadcast_to(logs, (*level.child.shape[:2], len(cells.profile))) for level, logs in pairs]
+        )
+
+    def log_likelihood(self, link_values: Array, cells: Cells, counts: Sequence[Array]) -> Array:
+        """The total, for counts `[node, action, cell]` of each level."""
+        log_policy = self.play(self.natural(link_values), cells).log_policy
+        return sum((count * logs).sum() for count, logs in zip(counts, log_policy, strict=True))
+
+
+@partial(jit, static_argnums=0)
+def log_policy(kernel: Kernel, natural: Array, cells: Cells) -> Array:
+    """`Kernel.log_policy`, compiled."""
+    return kernel.log_policy(natural, cells)
+
+
+class Decisions(NamedTuple):
+    """Every move that was a choice: not forced, and not the only action on offer. Each array is `[decision]`."""
+
+    trial: np.ndarray
+    step: np.ndarray
+    cell: np.ndarray
+    node: np.ndarray
+    action: np.ndarray
+
+
+@dataclass(frozen=True, eq=False)
+class Likelihood:
+    kernel: Kernel
+    cells: Cells
+    cell: np.ndarray  # [trial]
+    decisions: Decisions
+    counts: np.ndarray  # [node, action, cell]
+
+    @property
+    def counts_by_level(self) -> list[np.ndarray]:
+        return np.split(self.counts, self.kernel.graph.offsets[1:-1])
+
+    def by_trial(self, natural: Array) -> Array:
+        """The log-likelihood of each trial, for the varying parameters' values `[parameter, profile]`."""
+        return _by_trial(self.kernel, len(self.cell), natural, self.cells, self.decisions)
+
+
+@partial(jax.jit, static_argnums=(0, 1))
+def _by_trial(kernel: Kernel, n_trials: int, natural: Array, cells: Cells, made: Decisions) -> Array:
+    return jnp.zeros(n_trials).at[made.trial].add(kernel.log_policy(natural, cells)[made.node, made.action, made.cell])
+
+
+def group_cells(
+    player: Player,
+    table: pd.DataFrame,
+    profile: np.ndarray,
+    varying: Sequence[str],
+    fixed: Mapping[str, float],
+    previous: np.ndarray | None = None,
+) -> tuple[Kernel, Cells, np.ndarray]:
+    """Group trials into cells. Returns the kernel, the cells and each trial's cell."""
+    task = player.task
+    seen = task._needs(
+        "initial", "first_observation", "transition", "observation", "utility", "available", "prior_policy"
+    )
+    followed = [task._quantities[name].default for name in seen if name not in {*varying, *fixed, *table.columns}]
+    columns = {
+        name: table[name].to_numpy(float) for name in task.conditions if name in table and name in (*seen, *followed)
+    }
+    constants = {name: float(values[0]) for name, values in columns.items() if (values == values[0]).all()}
+    conditions = {name: values for name, values in columns.items() if name not in constants}
+
+    keys = pd.DataFrame(dict(enumerate([*conditions.values(), *([] if previous is None else previous.T), profile])))
+    cell = keys.groupby(list(keys.columns)).ngroup().to_numpy()
+    first = np.unique(cell, return_index=True)[1]
+    # Spare cells, which no trial is in, round the number up, so that similar studies share compiled code.
+    grain = 2 ** max(len(first).bit_length() - 4, 0)
+    first = np.pad(first, (0, -len(first) % grain), mode="edge")
+    cells = Cells(
+        profile[first],
+        {name: values[first] for name, values in conditions.items()},
+        None if previous is None else previous[first].T,
+    )
+
+    constants |= {name: value for name, value in fixed.items() if name not in varying}
+    graph = player.graph({**constants, **cells.conditions, **dict.fromkeys(varying)})
+    if (entries := len(graph) * len(task.actions) * len(first)) > MAX_POLICY_ENTRIES:
+        raise InputError(
+            f"The study needs {len(first):,} policies of {len(graph):,} decision nodes: {entries:,} probabilities, where "
+            f"the limit is {MAX_POLICY_ENTRIES:,}. Round the conditions and covariates so that more trials share a policy."
+        )
+    return Kernel(player, graph, tuple(varying), tuple(sorted(constants.items()))), cells, cell
+
+
+def is_sticky(varying: Sequence[str], fixed: Mapping[str, float]) -> bool:
+    return "stickiness" in varying or bool(fixed.get("stickiness"))
+
+
+def follows_on(table: pd.DataFrame) -> np.ndarray:
+    """Whether each trial has one before it in the same session of the same participant."""
+    run = table[[name for name in ("participant", "session") if name in table]]
+    return (run == run.shift()).all(axis=1).to_numpy()
+
+
+def forced_moves(table: pd.DataFrame, horizon: int) -> np.ndarray:
+    """`[trial, step]`."""
+    return table.reindex(columns=[f"forced_{step + 1}" for step in range(horizon)], fill_value=False).to_numpy(bool)
+
+
+def likelihood_of(
+    player: Player, data: Choices, profile: np.ndarray, varying: Sequence[str], fixed: Mapping[str, float]
+) -> Likelihood:
+    """Count the choices in `data`. `profile[trial]` says which trials share their values of the `varying` parameters."""
+    task, table = player.task, data.table
+    actions = data._codes("action", tuple(task.actions), range(1, task.horizon + 1))
+    forced = forced_moves(table, task.horizon)
+    previous = None
+    if is_sticky(varying, fixed):
+        previous = np.where(follows_on(table)[:, None], np.roll(np.where(forced, NONE, actions), 1, axis=0), NONE)
+    kernel, cells, cell = group_cells(player, table, profile, varying, fixed, previous)
+
+    nodes = _walk(kernel, data, actions)
+    trial, step = np.nonzero((actions != NONE) & ~forced)
+    open_choice = availability(kernel, cells).sum(axis=1)[nodes[trial, step], cell[trial]] > 1
+    trial, step = trial[open_choice], step[open_choice]
+    made = Decisions(trial, step, cell[trial], nodes[trial, step], actions[trial, step])
+    shape = (len(kernel.graph), len(task.actions), len(cells.profile))
+    counts = np.bincount(np.ravel_multi_index((made.node, made.action, made.cell), shape), minlength=np.prod(shape))
+    return Likelihood(kernel, cells, cell, made, counts.reshape(shape).astype(float))
+
+
+def availability(kernel: Kernel, cells: Cells) -> np.ndarray:
+    """`[node, action, cell]`: whether the action is on offer."""
+    values = kernel.player.complete({**dict(kernel.constants), **cells.conditions})
+    masks = zip(kernel.graph.levels, kernel.player.available(kernel.graph, values), strict=True)
+    return np.concatenate(
+        [np.broadcast_to(mask, (*level.child.shape[:2], len(cells.profile))) for level, mask in masks]
+    )
+
+
+def _walk(kernel: Kernel, data: Choices, actions: np.ndarray) -> np.ndarray:
+    """`[trial, step]`: the node at which each move was made."""
+    task, graph = kernel.player.task, kernel.graph
+    seen = data._codes("observation", tuple(task.observations), range(task.horizon + 1))
+    nodes = np.zeros(actions.shape, int)
+    node = graph.root[seen[:, 0] if task.first_observation is not None else np.zeros(len(data), int)]
+    for step in range(task.horizon):
+        if (lost := np.flatnonzero((actions[:, step] != NONE) & (node < 0))).size:
+            row = int(lost[0])
+            cause = "cannot happen in the agent's own model" if node[row] == IMPOSSIBLE else "ends the trial"
+            raise InputError(
+                f"{data._where(row)}: observation_{step} '{task.observations[seen[row, step]]}' {cause}, so the agent has "
+                f"no policy after it ({lost.size:,} such trials). Read the data with the task that the model uses, and "
+                "keep any believed probability away from 0 and 1."
+            )
+        nodes[:, step] = node.clip(0)
+        node = graph.child[nodes[:, step], actions[:, step], seen[:, step + 1]]
+    return nodes

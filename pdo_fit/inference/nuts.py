@@ -1,0 +1,139 @@
+"""Run NumPyro's NUTS on a target, in parallel chains, a few dozen transitions at a time.
+
+One compiled function serves warm-up and sampling, every chain, and every data set of the same shape. On a CPU each chain
+calls it from a thread of its own, which needs no set-up before JAX starts; on an accelerator the chains are vectorised.
+"""
+
+import os
+import threading
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from typing import Any, NamedTuple, Protocol
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from numpyro.infer.hmc import hmc
+from numpyro.infer.util import ParamInfo
+
+from pdo_fit.inference.compiling import jit
+from pdo_fit.inference.layout import Draw
+from pdo_fit.tasks.quantities import Array
+
+_CHUNK = 50
+MAX_TREE_DEPTH = 10
+
+
+class Target(Protocol):
+    """A posterior over an unbounded vector, as a pytree."""
+
+    @property
+    def size(self) -> int: ...
+    def log_density(self, position: Array) -> Array: ...
+    def draw(self, position: Array) -> Draw: ...
+
+
+class Samples(NamedTuple):
+    """Each array starts with the axes `[chain, draw]`."""
+
+    draws: Draw
+    stats: dict[str, np.ndarray]
+
+
+def _kernels(
+    warmup: int, target: Target, accept: Array, position: Array, seed: Array
+) -> tuple[Any, Callable[..., Any]]:
+    initialise, transition = hmc(lambda z: -target.log_density(z))
+    # Claiming a huge potential at the start spares compiling the gradient a second time: the first transition then
+    # chooses among its trajectory's own points, whose potentials are true.
+    state = initialise(
+        ParamInfo(position, jnp.array(1e12), jnp.zeros_like(position)),
+        warmup,
+        step_size=0.1,
+        target_accept_prob=accept,
+        trajectory_length=None,
+        max_tree_depth=MAX_TREE_DEPTH,
+        adapt_mass_matrix=not os.environ.get("NOMASS"),
+        rng_key=jax.random.key(seed, impl=os.environ.get("IMPL", "threefry2x32")),
+    )
+    return state._replace(energy=state.potential_energy), transition
+
+
+def _begin(warmup: int, target: Target, accept: Array, position: Array, seed: Array) -> Any:
+    return _strongly_typed(_kernels(warmup, target, accept, position, seed)[0])
+
+
+def _advance(warmup: int, target: Target, accept: Array, state: Any, n_steps: Array) -> tuple[Any, Samples]:
+    _, transition = _kernels(warmup, target, accept, state.z, 0)
+    draw = jax.jit(type(target).draw)
+
+    def record(state: Any) -> Samples:
+        stats = {
+            "diverging": state.diverging,
+            "energy": state.energy,
+            "lp": -state.potential_energy,
+            "acceptance_rate": state.accept_prob,
+            "step_size": state.adapt_state.step_size,
+            "n_steps": state.num_steps,
+        }
+        return Samples(draw(target, state.z), stats)
+
+    def step(i: Array, carry: tuple[Any, Samples]) -> tuple[Any, Samples]:
+        state = transition(carry[0])
+        return state, jax.tree.map(lambda kept, new: kept.at[i].set(new), carry[1], record(state))
+
+    empty = jax.tree.map(lambda leaf: jnp.zeros((_CHUNK, *leaf.shape), leaf.dtype), jax.eval_shape(record, state))
+    return jax.lax.fori_loop(0, n_steps, step, (state, empty))
+
+
+def _strongly_typed(state: Any) -> Any:
+    """Weakly typed scalars would come back strong from the first call, and make the second compile again."""
+    return jax.tree.map(lambda leaf: jnp.array(leaf, dtype=leaf.dtype) if jax.typeof(leaf).weak_type else leaf, state)
+
+
+def _together(function: Callable[..., Any], *axes: int | None) -> Callable[..., Any]:
+    return jit(lambda warmup, *args: jax.vmap(partial(function, warmup), axes)(*args), static_argnums=0)
+
+
+_ALONE = jit(_begin, static_argnums=0), jit(_advance, static_argnums=0)
+_VECTORISED = _together(_begin, None, None, 0, 0), _together(_advance, None, None, 0, None)
+
+
+def sample(
+    target: Target,
+    rng: np.random.Generator,
+    chains: int,
+    draws: int,
+    warmup: int,
+    accept: float,
+    tick: Callable[[int], object],
+    vectorised: bool,
+) -> Samples:
+    """`tick` is told of every batch of transitions that ends."""
+    positions, seeds = rng.uniform(-1, 1, (chains, target.size)), rng.integers(2**31, size=chains)
+    begin, advance = _VECTORISED if vectorised else _ALONE
+    target, stop = jax.device_put(target), threading.Event()
+    lengths = [min(_CHUNK, total - done) for total in (warmup, draws) for done in range(0, total, _CHUNK)]
+
+    def run(position: np.ndarray, seed: np.ndarray) -> Samples:
+        state, kept, done = begin(warmup, target, accept, position, seed), [], 0
+        for length in lengths:
+            if stop.is_set():
+                raise KeyboardInterrupt
+            state, chunk = advance(warmup, target, accept, state, length)
+            chunk = jax.device_get(chunk)
+            if (done := done + length) > warmup:
+                kept.append(jax.tree.map(lambda leaf: (leaf if vectorised else leaf[None])[:, :length], chunk))  # noqa: B023
+            tick(length * np.size(seed))
+        return jax.tree.map(lambda *parts: np.concatenate(parts, axis=1), *kept)
+
+    if vectorised:
+        return run(positions, seeds)
+    # Compile once, before the threads would each ask for it.
+    advance(warmup, target, accept, begin(warmup, target, accept, positions[0], seeds[0]), 0)
+    with ThreadPoolExecutor(min(chains, os.cpu_count() or 1)) as pool:
+        try:
+            return jax.tree.map(lambda *parts: np.concatenate(parts), *pool.map(run, positions, seeds))
+        finally:
+            stop.set()

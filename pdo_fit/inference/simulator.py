@@ -1,0 +1,120 @@
+"""Play trials: the world draws states and observations, and the agent draws moves from its policy."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import pandas as pd
+
+from pdo_fit.agents.player import Player
+from pdo_fit.choices.table import NONE
+from pdo_fit.errors import InputError
+from pdo_fit.inference.likelihood import (
+    Cells,
+    Kernel,
+    availability,
+    follows_on,
+    forced_moves,
+    group_cells,
+    is_sticky,
+    log_policy,
+)
+from pdo_fit.inference.truth import Assigned
+from pdo_fit.planning.graph import IMPOSSIBLE
+from pdo_fit.tasks import checks
+from pdo_fit.tasks.task import DYNAMICS
+
+
+def pick(rng: np.random.Generator, weights: np.ndarray) -> np.ndarray:
+    """One index for each row of `[row, option]`, in proportion to its weights."""
+    cumulative = weights.cumsum(axis=1)
+    return (cumulative <= rng.random((len(weights), 1)) * cumulative[:, -1:]).sum(axis=1).clip(max=weights.shape[1] - 1)
+
+
+def play(
+    player: Player, trials: pd.DataFrame, values: Assigned, fixed: Mapping[str, float], rng: np.random.Generator
+) -> pd.DataFrame:
+    """`trials` with moves filled in. A forced move is the one in `trials`, if that is on offer, and else a random one."""
+    task = player.task
+    steps = range(1, task.horizon + 1)
+    kernel, cells, cell = group_cells(player, trials, values.profile, values.names, fixed)
+    known = {name: trials[name].to_numpy(float) for name in task.conditions if name in trials}
+    known = player.complete(
+        {**fixed, **known, **dict(zip(values.names, values.natural[:, values.profile], strict=True))}
+    )
+    world = task._dynamics({name: known[name] for name in task._needs(*DYNAMICS, world=True)}, world=True)
+    checks.distributions(world)
+    forced = forced_moves(trials, task.horizon)
+    imposed = trials.reindex(columns=[f"action_{step}" for step in steps]).to_numpy(object)
+    imposed = pd.Index(task.actions).get_indexer(imposed.ravel()).reshape(imposed.shape)
+
+    # With stickiness a trial's policy depends on the one before, so each participant's nth trials are played together.
+    follows, sticky = follows_on(trials), is_sticky(values.names, fixed)
+    wave = trials.groupby((~follows).cumsum()).cumcount().to_numpy() if sticky else np.zeros(len(trials), int)
+    actions, seen = np.full(forced.shape, NONE), np.full((len(trials), task.horizon + 1), NONE)
+    for number in range(wave.max() + 1):
+        rows = np.flatnonzero(wave == number)
+        batch, place = cells, cell[rows]
+        if sticky:
+            padded = np.resize(rows, (wave == 0).sum())
+            previous = np.where(follows[padded, None] & ~forced[padded - 1], actions[padded - 1], NONE)
+            conditions = {name: each[cell[padded]] for name, each in cells.conditions.items()}
+            batch, place = Cells(values.profile[padded], conditions, previous.T), np.arange(len(rows))
+        policy = np.exp(np.asarray(log_policy(kernel, values.natural, batch)))
+        own = {name: array if array.shape[-1] == 1 else array[..., rows] for name, array in world.items()}
+        moves = forced[rows], imposed[rows]
+        actions[rows], seen[rows] = _run(kernel, own, policy, availability(kernel, batch), place, *moves, rng)
+
+    def labelled(codes: np.ndarray, labels: object) -> pd.Series:
+        return pd.Series(pd.Categorical.from_codes(codes, pd.Index(labels)), trials.index).astype(str)
+
+    played = {"observation_0": labelled(seen[:, 0], task.observations)} if task.first_observation is not None else {}
+    for step in steps:
+        played[f"action_{step}"] = labelled(actions[:, step - 1], task.actions)
+        played[f"observation_{step}"] = labelled(seen[:, step], task.observations)
+    played |= {
+        f"forced_{step}": forced[:, step - 1] & (actions[:, step - 1] != NONE)
+        for step in steps
+        if forced[:, step - 1].any()
+    }
+    return trials.drop(columns=trials.filter(regex=r"^(action|observation|forced)_\d+$").columns).assign(**played)
+
+
+def _run(
+    kernel: Kernel,
+    world: Mapping[str, np.ndarray],
+    policy: np.ndarray,
+    available: np.ndarray,
+    cell: np.ndarray,
+    forced: np.ndarray,
+    imposed: np.ndarray,
+    rng: np.random.Generator,
+) -> tuple[np.ndarray, np.ndarray]:
+    """The actions `[trial, step]` and observations `[trial, 1 + step]` of trials that do not depend on each other."""
+    graph, (n_trials, horizon) = kernel.graph, forced.shape
+    actions, seen = np.full((n_trials, horizon), NONE), np.full((n_trials, horizon + 1), NONE)
+    live = np.arange(n_trials)
+
+    def sample(name: str, *given: np.ndarray) -> np.ndarray:
+        return pick(rng, np.moveaxis(world[name], -1, 0)[(live % world[name].shape[-1], *given)])
+
+    state, node = sample("initial"), np.zeros(n_trials, int)
+    if "first_observation" in world:
+        seen[:, 0] = sample("first_observation", state)
+        node = graph.root[seen[:, 0]]
+    for step in range(horizon):
+        if (node == IMPOSSIBLE).any():
+            raise InputError(
+                "The world produced an observation that cannot happen in the agent's own model, so the agent has no policy "
+                "after it. Keep any believed probability away from 0 and 1."
+            )
+        live, state, node = live[node >= 0], state[node >= 0], node[node >= 0]
+        offered = available[node, :, cell[live]]
+        named = offered & (np.arange(offered.shape[1]) == imposed[live, step, None])
+        external = np.where(named.any(axis=1, keepdims=True), named, offered)
+        action = actions[live, step] = pick(
+            rng, np.where(forced[live, step, None], external, policy[node, :, cell[live]])
+        )
+        state = sample("transition", action, state)
+        seen[live, step + 1] = sample("observation", action, state)
+        node = graph.child[node, action, seen[live, step + 1]]
+    return actions, seen

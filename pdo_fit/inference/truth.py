@@ -1,0 +1,50 @@
+"""Match a table of parameter values to trials."""
+
+import difflib
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from pdo_fit.agents.player import Player
+from pdo_fit.choices.cells import column_name
+from pdo_fit.errors import InputError, listed
+
+
+class Assigned(NamedTuple):
+    names: list[str]
+    natural: np.ndarray  # [parameter, row of the table]
+    profile: np.ndarray  # [trial]: its row
+
+
+def parameter_columns(player: Player, truth: pd.DataFrame) -> dict[str, str]:
+    """Each parameter in the table, and its column. A column that nearly names a parameter is refused."""
+    known = {column_name(name): name for name in player.parameters}
+    for column in truth.columns.difference(list(known)):
+        if near := difflib.get_close_matches(column, known, n=1, cutoff=0.75):
+            raise InputError(f"The table of parameters has a column {column}. Did you mean '{known[near[0]]}'?")
+    if not (found := {name: column for column, name in known.items() if column in truth}):
+        raise InputError(f"The table of parameters needs a column for at least one of {listed(player.parameters, 20)}.")
+    return found
+
+
+def assign(player: Player, trials: pd.DataFrame, truth: pd.DataFrame) -> Assigned:
+    """Rows are matched on `participant`, and on any other column that both tables have, such as `drug`."""
+    columns = parameter_columns(player, truth)
+    for name, column in columns.items():
+        values = pd.to_numeric(truth[column], errors="coerce")
+        if (bad := ~player.parameters[name].allows(values)).any():
+            row = truth[bad].iloc[0]
+            raise InputError(
+                f"In the table of parameters, {name} of {row['participant']} is {row[column]}, but {player.parameters[name].rule}."
+            )
+    keys = [name for name in truth if name in trials and name not in columns.values()]
+    rows = pd.MultiIndex.from_frame(truth[keys])
+    if rows.has_duplicates:
+        who = listed(truth["participant"][rows.duplicated()].unique())
+        raise InputError(f"The table of parameters has more than one row for {who}. Keep one for each {listed(keys)}.")
+    profile = rows.get_indexer(pd.MultiIndex.from_frame(trials[keys]))
+    if (profile < 0).any():
+        missing = trials.loc[profile < 0, keys].drop_duplicates().astype(str).agg(" / ".join, axis=1)
+        raise InputError(f"The table of parameters has no row for {listed(missing)}. Add one for each {listed(keys)}.")
+    return Assigned(list(columns), truth[list(columns.values())].to_numpy(float).T, profile)
