@@ -9,6 +9,7 @@ from pdo_fit.tasks.arrays import Values
 from pdo_fit.tasks.quantities import Parameter
 
 BETA = Parameter(1.0, "positive", spread=1.5)
+CURIOSITY = Parameter(1.0, spread=1.5)
 
 
 @dataclass(frozen=True, eq=False)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from pdo_fit.agents.registry import find_agent
 from pdo_fit.errors import InputError, require_known
 from pdo_fit.planning import induction
 from pdo_fit.planning.graph import ENDED, IMPOSSIBLE, Graph
+from pdo_fit.planning.limits import is_infinite
 from pdo_fit.planning.numerics import namespace
 from pdo_fit.tasks.arrays import Values, is_traced
 from pdo_fit.tasks.quantities import Array
@@ -50,8 +52,10 @@ class Policy:
 
     @cached_property
     def value(self) -> Array:
-        """What the planner expects of the trial, in units of utility: for `pdo`, equation 1 at its maximum."""
-        beta, worth = self._values["beta"], self._play.plan.worth[0]
+        """`W / beta` at the start: for `pdo`, equation 1 at its maximum. With no β, or β = 0, the expected utility."""
+        beta, worth = self._values.get("beta", 0.0), self._play.plan.worth[0]
+        if is_infinite(beta):
+            return _number(worth)
         xp = namespace(beta, worth)
         return _number(xp.where(beta > 0, worth / xp.where(beta > 0, beta, 1), self.expected_utility))
 
@@ -113,9 +117,13 @@ def history_text(history: History) -> str:
 
 
 def solve(task: Task, agent: str = "pdo", **values: Array) -> Policy:
-    """The exact policy of an agent in one trial. Every keyword is a parameter or a condition, and takes one number."""
+    """The exact policy of an agent in one trial. Every keyword is a parameter or a condition, and takes one number.
+
+    `beta=math.inf` gives the agent's limit as β grows.
+    """
     player = player_for(task, find_agent(agent))
-    player.check(values)
+    unbounded = isinstance(beta := values.get("beta"), Real) and is_infinite(beta)
+    player.check({**values, "beta": 1.0} if unbounded else values)
     if many := [name for name, value in values.items() if np.ndim(value)]:
         raise InputError(f"solve takes one number for {many[0]}. For several, use jax.vmap.")
     values = player.complete({name: value if is_traced(value) else float(value) for name, value in values.items()})

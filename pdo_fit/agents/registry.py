@@ -1,10 +1,14 @@
 """Agents by name."""
 
 from pdo_fit.agents.agent import Agent
+from pdo_fit.agents.efe import EFE
+from pdo_fit.agents.expected_value import EXPECTED_VALUE
+from pdo_fit.agents.habit import HABIT
 from pdo_fit.agents.pdo import PDO
+from pdo_fit.agents.sophisticated import SOPHISTICATED
 from pdo_fit.errors import require_known
 
-AGENTS = {agent.name: agent for agent in [PDO]}
+AGENTS = {agent.name: agent for agent in [PDO, EXPECTED_VALUE, EFE, SOPHISTICATED, HABIT]}
 
 
 def find_agent(name: str) -> Agent:
