@@ -1,0 +1,181 @@
+"""Grids of panels in the house style, made without pyplot.
+
+Sizes are in inches and are set by hand: a layout engine draws each figure twice more, which a report cannot afford.
+"""
+
+import re
+import textwrap
+import unicodedata
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.patches import Patch
+from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
+
+INK, MUTED, FAINT, PRIOR, POSTERIOR, ALARM = "#1b1f24", "#59636e", "#eef0f3", "#cdd2d8", "#5aa2d6", "#c23b00"
+SERIES = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#7a5c00", "#555555", "#8a4fd3")
+WIDTH = 10.0
+POINTS = 8.5
+LINE = 0.15  # the height of a line of text
+# Users' names are neither mathematics nor TeX.
+TEXT: dict[str, Any] = {"parse_math": False, "usetex": False, "fontsize": POINTS}
+_EDGE = 0.12
+
+
+def plain(text: object, columns: int = 200, lines: int = 1) -> str:
+    """Text that an SVG file can hold, wrapped to `lines` of `columns` characters. Any excess is cut from its middle."""
+    clean = re.sub(r"[\x00-\x1f\x7f\ud800-\udfff\ufffe\uffff]", " ", str(text))
+    if len(clean) <= columns:
+        return clean
+    wrapped = textwrap.wrap(clean, columns) or [""]
+    if len(wrapped) > lines:
+        rest, half = " ".join(wrapped[lines - 1 :]), (columns - 1) // 2
+        wrapped[lines - 1 :] = [f"{rest[:half]}…{rest[-half:]}"]
+    return "\n".join(wrapped)
+
+
+def room_for(labels: Iterable[str]) -> float:
+    """A width that holds the widest of `labels`."""
+
+    def ems(letter: str) -> float:
+        if unicodedata.east_asian_width(letter) in "WF" or letter in "MWmw@%…":
+            return 1.0
+        if letter in "ijlftr ,.:()[]":
+            return 0.38
+        return 0.8 if letter.isupper() or letter in "=<>+&#" else 0.63
+
+    widest = max((sum(map(ems, line)) for label in labels for line in label.split("\n")), default=0)
+    return widest * POINTS / 72 + 0.1
+
+
+def grid(
+    title: str,
+    approximate: str | None,
+    count: int | Sequence[int],
+    columns: int,
+    height: float,
+    *,
+    left: float = 0.5,
+    gap: float = 0.35,
+    above: float = 0.3,
+    below: float = 0.35,
+    foot: float = 0.0,
+    width: float = WIDTH,
+    key: Sequence[tuple[Artist, str]] = (),
+    note: str = "",
+) -> tuple[Figure, list[Axes]]:
+    """`count` panels, each `height` high with room `above` and `below`, under a title and a `key` and over a `note`.
+
+    A sequence as `count` gives the places to fill, row by row. `foot` is further room under the last row.
+    """
+    places = range(count) if isinstance(count, int) else count
+    letters = int(width * 15)
+    heads = [(plain(title, int(width * 10), 2), INK, 11.0)]
+    if approximate:
+        heads.append((plain(f"Approximate fit ({approximate}): for a quick look only"), ALARM, 9.5))
+    names = [plain(name, 50) for _, name in key]
+    across = max(1, min(len(key), int(width / (room_for(names) + 0.55))))
+    note = plain(note, letters, 4)
+    head_heights = [0.22 * (text.count("\n") + 1) for text, _, _ in heads]
+    top = _EDGE + sum(head_heights) + 0.2 * np.ceil(len(key) / across)
+    pitch = above + height + below
+    total = top + (max(places, default=-1) // columns + 1) * pitch + foot
+    total += bool(note) * LINE * (note.count("\n") + 1.5) + _EDGE
+
+    figure = Figure(figsize=(width, total), facecolor="white", layout="none")
+    y = total - _EDGE
+    for (text, colour, size), step in zip(heads, head_heights, strict=True):
+        style = TEXT | {"fontsize": size, "color": colour, "weight": "bold", "va": "top"}
+        figure.text(_EDGE / width, y / total, text, **style)
+        y -= step
+    if key:
+        _legend(figure, [mark for mark, _ in key], names, across, (_EDGE / width, y / total))
+    if note:
+        figure.text(_EDGE / width, _EDGE / total, note, color=MUTED, va="bottom", **TEXT)
+
+    left += _EDGE
+    panel = (width - left - 2 * _EDGE - gap * (columns - 1)) / columns
+    panels = []
+    for row, column in (divmod(i, columns) for i in places):
+        x, y = left + column * (panel + gap), total - top - row * pitch - above - height
+        panels.append(_styled(figure.add_axes((x / width, y / total, panel / width, height / total))))
+    return figure, panels
+
+
+def _legend(figure: Figure, marks: list[Artist], names: list[str], across: int, corner: tuple[float, float]) -> None:
+    # The names go in afterwards, since some versions of matplotlib drop one that starts with an underscore.
+    legend = figure.legend(
+        marks, ["name"] * len(marks), loc="upper left", bbox_to_anchor=corner, ncols=across, frameon=False
+    )
+    legend.borderaxespad = 0
+    for text, name in zip(legend.get_texts(), names, strict=True):
+        text.set(text=name, **TEXT)
+
+
+def _styled(axes: Axes) -> Axes:
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.spines[["left", "bottom"]].set(color=MUTED, linewidth=0.6)
+    axes.tick_params(labelsize=POINTS - 0.5, length=2.5, width=0.6, color=MUTED, pad=2)
+    for axis in (axes.xaxis, axes.yaxis):
+        axis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
+        axis.set_major_formatter(FuncFormatter(_tick))
+    return axes
+
+
+def _tick(value: float, _: object) -> str:
+    return "−" * bool(value < 0) + f"{abs(value):.6g}"
+
+
+def heading(axes: Axes, text: str, lines: int = 1) -> None:
+    """A panel's title, with each of its lines fitted to the panel's width."""
+    columns = int(axes.get_position().width * axes.figure.get_figwidth() * 15)  # type: ignore[union-attr]
+    first, *rest = text.split("\n", lines - 1)
+    parts = [plain(first, columns, 1 if rest else lines)]
+    parts += [plain(" ".join(rest), columns, lines - 1)] if rest else []
+    axes.set_title("\n".join(parts), y=1, pad=4, **TEXT)
+
+
+def name_rows(axes: Axes, places: Iterable[float], labels: Sequence[str]) -> None:
+    """Put `labels` down the left side, in place of a scale."""
+    axes.set_yticks(list(places), labels, **TEXT)
+    axes.tick_params(axis="y", length=0)
+    axes.spines["left"].set_visible(False)
+
+
+def log_x(axes: Axes, lowest: float, highest: float) -> None:
+    """A log scale with a few plain numbers on it."""
+    axes.set_xscale("log")
+    decades = np.log10(highest / lowest)
+    if decades < 0.7:
+        axes.xaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
+    else:
+        axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if decades < 1.5 else (1,), numticks=5))
+    axes.xaxis.set_major_formatter(FuncFormatter(_tick))
+    axes.xaxis.set_minor_locator(NullLocator())
+
+
+def segments(axes: Axes, x: tuple[Any, Any], y: tuple[Any, Any], **style: Any) -> None:
+    """Many straight lines as one path, from `(x[0], y[0])` to `(x[1], y[1])`."""
+    x0, x1, y0, y1, breaks = np.broadcast_arrays(*map(np.asarray, (*x, *y, np.nan)))
+    path = (np.column_stack([start, end, breaks]).ravel() for start, end in ((x0, x1), (y0, y1)))
+    axes.plot(*path, solid_capstyle="butt", **style)
+
+
+def nothing(title: str, approximate: str | None, why: str) -> Figure:
+    """A figure that says why there is nothing to draw."""
+    return grid(title, approximate, 0, 1, 0, width=7, note=why)[0]
+
+
+def dot(colour: str, marker: str = "o") -> Artist:
+    """A point, for a key."""
+    return Line2D([], [], color=colour, marker=marker, markersize=4.5, linestyle="none")
+
+
+def band(colour: str) -> Artist:
+    """A filled area, for a key."""
+    return Patch(color=colour)

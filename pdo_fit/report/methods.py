@@ -1,0 +1,161 @@
+"""A methods paragraph, written from what the fit recorded about itself."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import pandas as pd
+
+from pdo_fit.errors import listed
+from pdo_fit.inference.hierarchy import LKJ_CONCENTRATION
+from pdo_fit.inference.predictive import MISFIT
+from pdo_fit.inference.views import DESCRIPTIONS
+from pdo_fit.report.fitted import Fitted
+from pdo_fit.report.rates import p_text
+from pdo_fit.report.verdict import diagnostics
+
+_AGENTS = {"pdo": "the Path Divergence Objective"}
+
+
+def methods(fit: Fitted) -> str:
+    about, population = fit.about, fit.population()
+    sentences = [
+        *_study(fit, about),
+        *_formulas(about, population),
+        *_priors(about, population),
+        *_fixed(about["model"]),
+        *_sampler(fit, about),
+        _checks(fit.misfit()),
+        "Estimates are posterior means"
+        + " (medians for contrasts)" * bool(len(fit.contrasts()))
+        + " with central 95% intervals.",
+        f"The analysis used {_all(f'{name} {version}' for name, version in about['versions'].items())}.",
+    ]
+    return " ".join(sentences)
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def _study(fit: Fitted, about: dict[str, Any]) -> Iterable[str]:
+    task, agent, data = about["task"], about["model"]["agent"], fit.data
+    settings = {"horizon": task["horizon"], **(task["options"] or {}), **task["defaults"], **task["settings"]}
+    yield (
+        f"We modelled {counted(about['n_choices'], 'free choice')} in {counted(len(data), 'trial')} of "
+        f"{counted(len(data.participants), 'participant')} with {_AGENTS.get(agent, f'the {agent} agent')}, in the task "
+        f"{task['name']} ({_values(settings)})."
+    )
+    counts = data.left_out.groupby("reason", sort=False)["trials"].sum()
+    if len(counts):
+        reasons = (f"{reason} ({count:,})" if count else reason for reason, count in counts.items())
+        yield f"Data were left out as follows: {'; '.join(reasons)}."
+
+
+def _formulas(about: dict[str, Any], population: pd.DataFrame) -> Iterable[str]:
+    free = about["model"]["free"]
+    formulas = _gathered(
+        (name if about["links"][name] == "identity" else f"{about['links'][name]} {name}", each["formula"])
+        for name, each in free.items()
+    )
+    models = "; ".join(f"{_all(names)} ~ {formula.split('~')[-1].strip()}" for formula, names in formulas.items())
+    yield f"The free parameters followed these formulas: {models}."
+    if (population["kind"] == "sd").any():
+        yield "Varying effects were normally distributed on those scales."
+    if any(topic == "one_participant" for _, topic, _ in about["findings"]):
+        yield "With one participant, no spread over participants was estimated."
+    for name, each in free.items():
+        if "sd_by" in each:
+            yield f"The spread of {name} over participants differed by {each['sd_by']}."
+    for name, levels in about["factor_levels"].items():
+        yield f"The factor {name} had the levels {_all(levels)}, with {levels[0]} as the reference."
+    for name, coding in about["centring"].items():
+        scaled = f" and divided by {coding['unit']:.4g}" if coding["unit"] != 1 else ""
+        yield f"The predictor {name} was centred at {coding['centre']:.4g}{scaled}."
+
+
+def _priors(about: dict[str, Any], population: pd.DataFrame) -> Iterable[str]:
+    # A parameter that is fitted to each participant alone has no population intercept.
+    shared = population.loc[population["kind"] == "coefficient", ["parameter", "term"]].to_numpy().tolist()
+
+    def role(row: dict[str, str]) -> str:
+        if row["kind"] == "sd":
+            return f"the standard deviation ({row['term']})"
+        if [row["parameter"], row["term"]] not in shared:
+            return "each participant's own intercept"
+        return "the intercept" if row["term"] == "Intercept" else f"the coefficient {row['term']}"
+
+    by_role = _gathered((row["parameter"], (role(row), row["prior"])) for row in about["priors"])
+    by_prior = _gathered((what, (prior, _all(names))) for (what, prior), names in by_role.items())
+    priors = "; ".join(f"{prior} for {_all(roles)} of {names}" for (prior, names), roles in by_prior.items())
+    yield f"The priors, on the same scales, were {priors}."
+
+    correlated = population[population["kind"] == "correlation"]
+    for grouping, rows in correlated.groupby("grouping", sort=False):
+        joint = rows.loc[rows["parameter"].str.contains(", "), "parameter"].str.split(", ").explode().unique()
+        alone = [name for name in rows["parameter"].unique() if ", " not in name and name not in joint]
+        blocks = [f"of {_all(joint)} together"] * bool(len(joint)) + [f"within {name}" for name in alone]
+        yield (
+            f"Effects over {grouping} were correlated ({'; '.join(blocks)}), with an LKJ({LKJ_CONCENTRATION:g}) prior "
+            "on each correlation matrix."
+        )
+
+
+def _fixed(model: dict[str, Any]) -> Iterable[str]:
+    if model["fixed"]:
+        yield f"We fixed {_values(model['fixed'])}."
+    if model["defaults"]:
+        yield f"Other parameters were fixed at their defaults: {_values(model['defaults'])}."
+
+
+def _sampler(fit: Fitted, about: dict[str, Any]) -> Iterable[str]:
+    sampler, seed = about["sampler"], about["seed"]
+    if sampler["method"] == "nuts":
+        form = "whitened" if sampler["parameterisation"] == "whitened" else "non-centred"
+        yield (
+            f"We sampled the posterior with NumPyro's No-U-Turn Sampler in a {form} parameterisation: "
+            f"{counted(sampler['chains'], 'chain')} of {counted(sampler['draws'], 'draw')} after {sampler['warmup']:,} "
+            f"warm-up transitions, with target acceptance {sampler['target_accept']:g} and seed {seed}."
+        )
+        yield diagnostics(fit)
+    else:
+        how = "at its mode" if sampler["method"] == "map" else "fitted by mean-field stochastic variational inference"
+        yield (
+            f"The posterior was not sampled: all results are approximate ({sampler['method']}), from "
+            f"{counted(sampler['draws'], 'draw')} of a normal approximation {how}, with seed {seed}."
+        )
+    if any(topic == "not_identified" for _, topic, _ in about["findings"]):
+        yield "Not every free parameter was identified by these data."
+    if any(topic == "not_converged" for _, topic, _ in about["findings"]):
+        yield "The optimiser did not converge."
+
+
+def _checks(misfit: pd.DataFrame) -> str:
+    group = misfit[misfit["participant"] == ""]
+    results = (f"{DESCRIPTIONS[row.view]} (p {p_text(row.p)})" for row in group.itertuples())
+    failed = int((group["p"] < MISFIT).sum())
+    return (
+        f"Posterior predictive checks, with the Freeman–Tukey discrepancy, compared the group's choice rates "
+        f"{_all(results)}; {failed or 'none'} of these failed at p < {MISFIT}."
+    )
+
+
+def _gathered(pairs: Iterable[tuple[str, Any]]) -> dict[Any, list[str]]:
+    """The names that share each value."""
+    names: dict[Any, list[str]] = {}
+    for name, value in pairs:
+        names.setdefault(value, []).append(name)
+    return names
+
+
+def _values(values: Mapping[str, Any]) -> str:
+    def text(value: Any) -> str:
+        if isinstance(value, bool):
+            return str(value).lower()
+        return f"{value:.12g}" if isinstance(value, float) else str(value)
+
+    return _all(f"{name} = {text(value)}" for name, value in values.items())
+
+
+def _all(names: Iterable[object]) -> str:
+    every = list(names)
+    return listed(every, len(every))

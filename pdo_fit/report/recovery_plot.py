@@ -1,0 +1,49 @@
+"""True against recovered values."""
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from pdo_fit.report import canvas
+from pdo_fit.report.canvas import ALARM, MUTED, SERIES, TEXT, dot
+from pdo_fit.studies.recovery import Recovery
+
+_MANY = 300
+
+
+def recovery(recovery: Recovery) -> Figure:
+    """Each simulated participant's estimate and 95% interval against the truth, on each parameter's link scale."""
+    scores, estimates = recovery.table, recovery.estimates
+    columns = min(len(scores), 3)
+    untrusted, replicates = scores[["untrusted", "replicates"]].iloc[0]
+    figure, panels = canvas.grid(
+        "Parameter recovery",
+        scores["approximate"].iloc[0] if "approximate" in scores else None,
+        len(scores),
+        columns,
+        2.6,
+        left=0.6,
+        gap=0.75,
+        above=0.6,
+        below=0.5,
+        width=max(3.35 * columns, 4.2),
+        key=[(dot(SERIES[0]), "95% interval holds the truth"), (dot(ALARM, "D"), "misses it")],
+        note=f"{untrusted} of {replicates} fits are not to be trusted." if untrusted else "",
+    )
+    for axes, score in zip(panels, scores.itertuples(), strict=True):
+        rows = estimates[estimates["parameter"] == score.parameter]
+        covered, many = rows["true"].between(rows["lower"], rows["upper"]), len(rows) > _MANY
+        for part, colour, marker in ((rows[covered], SERIES[0], "o"), (rows[~covered], ALARM, "D")):
+            style = {"color": colour, "rasterized": many}
+            ends = (part["true"], part["true"]), (part["lower"], part["upper"])
+            canvas.segments(axes, *ends, linewidth=0.7, alpha=0.12 if many else 0.35, **style)
+            axes.plot(part["true"], part["mean"], marker, markersize=1.5 if many else 3.2, zorder=3, **style)
+        limits = min(axes.get_xlim() + axes.get_ylim()), max(axes.get_xlim() + axes.get_ylim())
+        axes.plot(limits, limits, color=MUTED, linewidth=0.8, linestyle="--")
+        axes.set(xlim=limits, ylim=limits)
+        name = canvas.plain(score.parameter if score.scale == "identity" else f"{score.scale} {score.parameter}", 36)
+        correlation = "" if np.isnan(score.correlation) else f"r = {score.correlation:.2f}, "
+        scored = f"{correlation}coverage {score.coverage:.0%}\nbias {score.bias:.2g}, RMSE {score.rmse:.2g}"
+        axes.set_title(f"{name}\n{scored}", y=1, **TEXT)
+        axes.set_xlabel("true", **TEXT)
+        axes.set_ylabel("recovered", **TEXT)
+    return figure
