@@ -20,6 +20,8 @@ from pdo_fit.inference.setup import Setup
 from pdo_fit.inference.summaries import marked
 from pdo_fit.tasks.task import Task
 
+_TABLES = {"contrasts": contrasts.contrasts, "derived": derived.derived, "decompose": derived.decompose}
+
 
 class Fit:
     """What `Model.fit` and `load` return. Tables are DataFrames, in which `lower` and `upper` bound the central 95%."""
@@ -51,6 +53,14 @@ class Fit:
     def derived(self) -> pd.DataFrame:
         """Each participant's `effort` (in nats) and `expected_utility` for one trial, averaged over their conditions."""
         return self._table("derived")
+
+    def decompose(self) -> pd.DataFrame:
+        """The terms of each participant's objective for one trial, in nats, in a table shaped like `derived`.
+
+        `divergence = pragmatic_value + intention_behaviour_gap - epistemic_value = energy - entropy`, and `objective`
+        is `energy` plus the effort. An agent with no β, or a very large task, has only `entropy` and `epistemic_value`.
+        """
+        return self._table("decompose")
 
     def checks(self) -> pd.DataFrame:
         """Observed choice rates beside prior and posterior predictive bands. `participant` is empty for the group."""
@@ -118,7 +128,7 @@ class Fit:
 
     def save(self, path: PathLike) -> None:
         """Write a netCDF file that `load` and ArviZ open. It holds every table, so that they need no task later."""
-        for name in ("contrasts", "derived", "checks"):
+        for name in (*_TABLES, "checks"):
             self._table(name)
         storage.save(self._result, path, self._observed)
 
@@ -141,11 +151,7 @@ class Fit:
                     zip(("checks", "misfit"), predictive.checks(self._setup, result.draws, prior, rng), strict=True)
                 )
             else:
-                made = {
-                    name: {"contrasts": contrasts.contrasts, "derived": derived.derived}[name](
-                        self._setup, result.draws
-                    )
-                }
+                made = {name: _TABLES[name](self._setup, result.draws)}
             result.tables.update({each: marked(table, result.approximate) for each, table in made.items()})
         return result.tables[name].copy()
 

@@ -35,7 +35,7 @@ class _Reach(NamedTuple):
 
 
 def score_sequences(steps: Sequence[Step], informed: bool = True) -> Scores:
-    """Every sequence of one action for each of `steps`, from each node of the first. `informed` asks for information."""
+    """Every sequence with one action a step, from each node of the first, with information if `informed`."""
     n_nodes, n_actions, _ = steps[0].level.child.shape
     if (total := n_nodes * n_actions ** len(steps)) > MAX_SEQUENCES:
         raise InputError(
