@@ -2,14 +2,18 @@
 
 import warnings
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 import xarray as xr
+from scipy.special import logsumexp
 
 with warnings.catch_warnings():
     warnings.filterwarnings("ignore", r"\s*ArviZ is undergoing", FutureWarning)
     import arviz as az
+
+_EQUAL = 1e-6  # log-weights that differ by less leave only rounding for a tail
 
 
 def inference_data(groups: Mapping[str, xr.Dataset], attrs: Mapping[str, Any]) -> Any:
@@ -27,3 +31,29 @@ def ess_and_r_hat(draws: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     with np.errstate(all="ignore"):
         ess, r_hat = az.ess(xr.Dataset({"x": (dims, draws)})), az.rhat(xr.Dataset({"x": (dims, compared)}))
     return ess["x"].to_numpy(), r_hat["x"].to_numpy()
+
+
+def pareto_smooth(log_weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """ArviZ's PSIS of each row of `[row, draw]`: the normalised log-weights, and Pareto's k.
+
+    Equal weights need no smoothing, and get k = 0. Where no tail can be fitted, the weights stay raw and k is infinite.
+    """
+    smoothed, k = np.array(log_weights, float), np.full(len(log_weights), np.inf)
+    with np.errstate(all="ignore"):
+        for i, row in enumerate(log_weights):
+            if np.ptp(row) < _EQUAL:
+                k[i] = 0.0
+            elif np.isfinite(row).all():
+                with suppress(ValueError):  # too few draws, or a tail of equal values
+                    weights, shape = _psis(row)
+                    if np.isfinite(weights).all() and np.isfinite(shape):
+                        smoothed[i], k[i] = weights, shape
+        return smoothed - logsumexp(smoothed, axis=1, keepdims=True), k
+
+
+def _psis(log_weights: np.ndarray) -> tuple[np.ndarray, Any]:
+    if az.__version__.startswith("0."):
+        return az.psislw(log_weights)
+    from arviz_stats.base import array_stats
+
+    return array_stats.psislw(-log_weights)  # it takes a log-likelihood, and negates it

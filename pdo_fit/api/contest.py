@@ -1,0 +1,84 @@
+"""`compare` and `recover_models`: contests between models."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from pdo_fit.api.fit import Fit
+from pdo_fit.api.inputs import Table
+from pdo_fit.api.model import Model, _tell
+from pdo_fit.errors import InputError, listed
+from pdo_fit.inference.fitting import Sampler, check_count, settle_seed
+from pdo_fit.studies import comparison, fairness, model_recovery
+from pdo_fit.studies.comparison import Comparison
+from pdo_fit.studies.model_recovery import NO_WINNER, ModelRecovery
+
+
+def compare(fits: Mapping[str, Fit] | Sequence[Fit], *, seed: int = 0) -> Comparison:
+    """Compare fits of the same data on left-out trials and left-out participants. Doubts are raised as `FitWarning`.
+
+    Args:
+        fits: Two or more, by name. In a list, each is named after its agent.
+        seed: For the integral over a left-out participant's own parameters.
+    """
+    named = _named(fits, Fit, lambda fit: fit._result.about["model"]["agent"])
+    check_count("seed", seed, 0)
+    setups, results = {n: fit._setup for n, fit in named.items()}, {n: fit._result for n, fit in named.items()}
+    result = comparison.compare(setups, results, seed)
+    _tell(result.findings, progress=False)
+    return result
+
+
+def recover_models(
+    models: Mapping[str, Model] | Sequence[Model],
+    design: Table | None = None,
+    participants: int | None = None,
+    *,
+    replicates: int = 1,
+    seed: int | None = None,
+    truth: Table | None = None,
+    covariates: Table | None = None,
+    progress: bool = True,
+    **sampler: Any,
+) -> ModelRecovery:
+    """Simulate `replicates` studies from each model, fit every model to each study, and count the winners.
+
+    `models` are two or more of one task, by name; in a list, each is named after its agent. The other arguments are
+    those of `Model.recover`. Each model takes from `truth` the parameters that it has.
+    """
+    named = _named(models, Model, lambda model: model._spec.player.agent.name)
+    if taken := [name for name in named if name in NO_WINNER]:
+        raise InputError(f"The confusion matrix has its own column '{taken[0]}'. Give the model another name.")
+    if len({model.task for model in named.values()}) > 1:
+        raise InputError("The models have different tasks. Make the task once, and give that one to every model.")
+    settings, seed = Sampler(**sampler), settle_seed(seed)
+    simulators, pilots = {}, {}
+    for name, model in named.items():
+        simulators[name], settle = model._simulator(design, participants, truth, covariates)
+        pilots[name] = settle()
+    findings = [
+        each._replace(message=f"In the model '{name}': {each.message}")
+        for name, pilot in pilots.items()
+        for each in pilot.findings
+    ]
+    findings += fairness.unequal_terms(pilots)
+    specs = {name: pilot.spec for name, pilot in pilots.items()}
+    result = model_recovery.recover_models(specs, simulators, replicates, settings, seed, progress, findings)
+    _tell(result.findings, progress)
+    return result
+
+
+def _named(given: Any, kind: type, agent_of: Callable[[Any], str]) -> dict[str, Any]:
+    word = kind.__name__.lower()
+    entries = list(given.values()) if isinstance(given, Mapping) else given
+    if not isinstance(entries, list | tuple) or len(entries) < 2:
+        raise InputError(f"Give two or more {word}s, in a list or by name: {{'pdo': {word}_1, 'efe': {word}_2}}.")
+    if wrong := [each for each in entries if not isinstance(each, kind)]:
+        remedy = "Use Model.fit, or pdo_fit.load for a file." if kind is Fit else "Use pdo_fit.Model(task, agent)."
+        raise InputError(f"Expected a {kind.__name__}, but got {wrong[0]!r}. {remedy}")
+    if isinstance(given, Mapping):
+        if odd := [repr(name) for name in given if not isinstance(name, str)]:
+            raise InputError(f"The name of a {word} must be text, not {listed(odd)}.")
+        return dict(given)
+    agents = [agent_of(each) for each in entries]
+    names = [f"{agent} {i + 1}" if agents.count(agent) > 1 else agent for i, agent in enumerate(agents)]
+    return dict(zip(names, entries, strict=True))

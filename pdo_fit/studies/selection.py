@@ -1,0 +1,89 @@
+"""Random-effects model selection: each participant follows one of the models, drawn with unknown frequencies.
+
+The frequencies have a flat Dirichlet prior. Their posterior is a mixture of Dirichlets, one for each *tally* of how
+many participants follow each model, and is worked out as such. The usual variational scheme takes a single Dirichlet
+instead, which turns a slight edge among look-alike models into near certainty.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import special, stats
+
+_MOST_TALLIES = 30_000  # enough to be exact for five models of 26 participants; more are resampled to this many
+_FREQUENCY_DRAWS = 40_000
+_CHUNK = 2_000
+
+
+class Selection(NamedTuple):
+    frequency: np.ndarray  # [model]: its expected share of the population
+    exceedance: np.ndarray  # [model]: the probability that it is the commonest
+    omnibus_risk: float  # the probability that all are equally common, from even odds
+    protected_exceedance: np.ndarray  # [model]: `exceedance`, allowing for that risk
+    probability: np.ndarray  # [participant, model], allowing for that risk
+
+
+def select(log_evidence: np.ndarray, rng: np.random.Generator) -> Selection:
+    """From the log-probability `[participant, model]` of each participant's choices."""
+    n_people, n_models = log_evidence.shape
+    evidence = special.softmax(log_evidence, axis=1)
+    tallies, weights, log_marginal = _tallies(rng.permutation(evidence), rng)
+    exceedance = _exceedance(tallies, weights)
+    risk = float(special.expit(-n_people * np.log(n_models) - log_marginal))
+    return Selection(
+        weights @ (1 + tallies) / (n_models + n_people),
+        exceedance,
+        risk,
+        (1 - risk) * exceedance + risk / n_models,
+        (1 - risk) * _memberships(evidence, tallies, weights, rng) + risk * evidence,
+    )
+
+
+def _tallies(evidence: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray, float]:
+    """The tallies `[tally, model]`, their posterior weights and the log marginal likelihood, a participant at a time."""
+    n_models = evidence.shape[1]
+    tallies, weights, log_marginal = np.zeros((1, n_models), int), np.ones(1), 0.0
+    # A random linear hash finds equal tallies far faster than sorting rows. Overflow does it no harm.
+    salt = rng.integers(2**63, size=n_models)
+    for seen, own in enumerate(evidence):
+        flows = weights[:, None] * own * (1 + tallies) / (n_models + seen)
+        log_marginal += np.log(flows.sum())
+        _, first, merged = np.unique(((tallies @ salt)[:, None] + salt).ravel(), return_index=True, return_inverse=True)
+        weights = np.bincount(merged, flows.ravel()) / flows.sum()
+        if np.count_nonzero(weights) > _MOST_TALLIES:
+            weights = _resampled(weights, _MOST_TALLIES, rng) / _MOST_TALLIES
+        parent, model = np.divmod(first[weights > 0], n_models)
+        tallies, weights = tallies[parent] + np.eye(n_models, dtype=int)[model], weights[weights > 0]
+    return tallies, weights, float(log_marginal)
+
+
+def _resampled(weights: np.ndarray, n: int, rng: np.random.Generator) -> np.ndarray:
+    """How many of `n` systematic draws fall on each weight."""
+    edges = np.cumsum(weights)
+    return np.diff(np.floor(edges / edges[-1] * n + rng.random()), prepend=0).astype(int)
+
+
+def _exceedance(tallies: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """A Dirichlet is normalised gammas, so the chance that one is the largest is an integral over its value."""
+    # The square root of any gamma variable has a standard deviation near 1/2, so one grid of roots serves them all.
+    reach = np.sqrt(tallies.max() + 1) + 6
+    nodes, widths = special.roots_legendre(int(10 * reach))
+    roots = (nodes + 1) * reach / 2
+    gammas = stats.gamma(np.arange(1, tallies.max() + 2)[:, None])
+    mass, below = gammas.pdf(roots**2) * roots * widths * reach, gammas.cdf(roots**2)
+    total = np.zeros(tallies.shape[1])
+    for start in range(0, len(tallies), _CHUNK):
+        some = tallies[start : start + _CHUNK].T
+        for model, own in enumerate(some):
+            others = below[np.delete(some, model, axis=0)].prod(axis=0)
+            total[model] += weights[start : start + _CHUNK] @ (mass[own] * others).sum(axis=1)
+    return total / total.sum()
+
+
+def _memberships(
+    evidence: np.ndarray, tallies: np.ndarray, weights: np.ndarray, rng: np.random.Generator
+) -> np.ndarray:
+    """`[participant, model]`: Bayes' rule for each participant, averaged over draws of the frequencies."""
+    frequencies = rng.gamma(1 + tallies.repeat(_resampled(weights, _FREQUENCY_DRAWS, rng), axis=0))
+    chunks = np.array_split(frequencies, _FREQUENCY_DRAWS // _CHUNK)
+    return evidence * sum((1 / (evidence @ some.T)) @ some for some in chunks) / len(frequencies)
