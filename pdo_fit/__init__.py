@@ -22,6 +22,7 @@ _HOMES = {
     "Task": "tasks.task",
     "Policy": "agents.policy",
     "solve": "agents.policy",
+    "register_agent": "agents.custom",
     "Finding": "inference.findings",
     "Free": "inference.specification",
     "Simulation": "inference.simulation",
@@ -37,7 +38,7 @@ _HOMES = {
     "Choices": "choices.table",
     "read_choices": "choices.reader",
 }
-_NAMESPACES = {"tasks": "tasks", "plots": "report.plots"}
+_NAMESPACES = {"tasks": "tasks", "theory": "agents.theory", "plots": "report.plots"}
 
 __all__ = sorted(_HOMES | _NAMESPACES)
 

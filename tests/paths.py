@@ -93,3 +93,73 @@ def state_posterior(paths):
     for path in paths:
         evidence[path.history] += path.chance
     return np.array([path.chance / evidence[path.history] for path in paths])
+
+
+def random_policy(task, paths, seed):
+    rng = np.random.default_rng(seed)
+    histories = sorted({history for path in paths for history, _ in decisions(path)}, key=repr)
+    return {h: dict(zip(task.actions, rng.dirichlet(np.ones(len(task.actions))), strict=True)) for h in histories}
+
+
+def paths_of(task, horizon, initial, transition, observation, utility, offered, stops):
+    """Every possible path of a task with rules, from arrays and rules that the test states for itself."""
+    paths, done = [Path((s,), (), p, 0.0) for s, p in enumerate(initial)], []
+    for _ in range(horizon):
+        longer = []
+        for p in paths:
+            for action, t, (o, name) in itertools.product(
+                offered(p.history), range(len(initial)), enumerate(task.observations)
+            ):
+                a = task.actions.index(action)
+                if (chance := p.chance * transition[a][p.states[-1]][t] * observation[a][t][o]) > 0:
+                    path = Path((*p.states, t), (*p.history, (action, name)), chance, p.utility + utility[o])
+                    (done if stops(action, name) else longer).append(path)
+        paths = longer
+    return done + paths
+
+
+def totals(keys, values):
+    """For each entry, the sum of the values that share its key."""
+    sums = defaultdict(float)
+    for key, value in zip(keys, values, strict=True):
+        sums[key] += value
+    return np.array([sums[key] for key in keys])
+
+
+def preferences(paths, beta, over):
+    """`P~` of each path, and its normaliser."""
+    utility = np.array([path.utility for path in paths])
+    weights = np.exp(beta * utility)
+    if over == "observations":
+        posterior = state_posterior(paths)
+        weights = np.exp(beta * totals([path.history for path in paths], posterior * utility)) * posterior
+    return weights / weights.sum(), weights.sum()
+
+
+def objective_terms(task, paths, table, prior, beta, over):
+    """Definition 2 and Theorem 3, term by term as they are printed."""
+    chance = np.array([path.chance for path in paths])
+    own, habitual = (np.array([weight(each, path) for path in paths]) for each in (table, prior))
+    mass, (wanted, normaliser) = chance * own, preferences(paths, beta, over)
+    found = {
+        "energy": -mass @ np.log(wanted),
+        "effort": mass @ np.log(own / habitual),
+        "entropy": -mass @ np.log(mass),
+        "divergence": mass @ np.log(mass / wanted),
+        "cross_entropy": -mass @ np.log(chance * habitual),
+        "log_normaliser": np.log(normaliser),
+    }
+    found["objective"] = found["divergence"] + found["cross_entropy"]
+    if over == "observations":
+        actions = [tuple(action for _, action in decisions(path)) for path in paths]
+        of_states = np.array([_state_chance(task, path.states, a) for path, a in zip(paths, actions, strict=True)])
+        wanted_actions, wanted_history = totals(actions, wanted), totals([path.history for path in paths], wanted)
+        found["epistemic_value"] = mass @ np.log(state_posterior(paths) / of_states)
+        found["pragmatic_value"] = mass @ np.log(chance / of_states / (wanted_history / wanted_actions))
+        found["intention_behaviour_gap"] = mass @ np.log(own / wanted_actions)
+    return found
+
+
+def _state_chance(task, states, actions):
+    moves = zip(actions, states, states[1:], strict=False)
+    return task.initial[states[0]] * np.prod([task.transition[task.actions.index(a)][s][t] for a, s, t in moves])

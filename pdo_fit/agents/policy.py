@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from pdo_fit.agents.given import Rule, following
 from pdo_fit.agents.player import Play, Player, player_for
 from pdo_fit.agents.registry import find_agent
 from pdo_fit.errors import InputError, require_known
@@ -31,6 +32,18 @@ class Policy:
     _graph: Graph
     _values: Values
     _play: Play
+
+    @classmethod
+    def from_function(cls, task: Task, function: Rule, /, **values: float) -> "Policy":
+        """Any policy, so that it can be scored and drawn. Its `value` is equation 1.
+
+        Args:
+            task: Where it is played.
+            function: From a history, a tuple of (action, observation) pairs, to a dict of the actions' probabilities.
+            **values: Parameters and conditions, as for `solve`. The habits set the prior policy.
+        """
+        agent = following(task, function)
+        return _played(Player(player_for(task, agent).task._unmerged, agent), values)
 
     def probabilities(self, history: Sequence[Any] = ()) -> dict[str, Array]:
         """The probability of each action after a history of (action, observation) pairs.
@@ -121,7 +134,10 @@ def solve(task: Task, agent: str = "pdo", **values: Array) -> Policy:
 
     `beta=math.inf` gives the agent's limit as β grows.
     """
-    player = player_for(task, find_agent(agent))
+    return _played(player_for(task, find_agent(agent)), values)
+
+
+def _played(player: Player, values: Values) -> Policy:
     unbounded = isinstance(beta := values.get("beta"), Real) and is_infinite(beta)
     player.check({**values, "beta": 1.0} if unbounded else values)
     if many := [name for name, value in values.items() if np.ndim(value)]:

@@ -9,6 +9,7 @@ from pdo_fit.agents.sophisticated import SOPHISTICATED
 from pdo_fit.errors import require_known
 
 AGENTS = {agent.name: agent for agent in [PDO, EXPECTED_VALUE, EFE, SOPHISTICATED, HABIT]}
+BUILT_IN = frozenset(AGENTS)
 
 
 def find_agent(name: str) -> Agent:

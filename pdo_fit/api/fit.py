@@ -33,10 +33,10 @@ class Fit:
 
     def __repr__(self) -> str:
         about = self._result.about
-        marks = [f"approximate ({self._result.approximate})"] * bool(self._result.approximate) + [
-            "not to be trusted"
-        ] * (not self.trustworthy)
-        return f"<Fit of {about['model']['agent']} in {about['task']['name']}: {', '.join([f'{len(self.data):,} trials', *marks])}>"
+        marks = [f"{len(self.data):,} trials"]
+        marks += [f"approximate ({self._result.approximate})"] * bool(self._result.approximate)
+        marks += ["not to be trusted"] * (not self.trustworthy)
+        return f"<Fit of {about['model']['agent']} in {about['task']['name']}: {', '.join(marks)}>"
 
     def population(self) -> pd.DataFrame:
         """Coefficients, spreads and correlations on the link scale, and the typical participant on the natural one."""
@@ -51,7 +51,7 @@ class Fit:
         return self._table("contrasts")
 
     def derived(self) -> pd.DataFrame:
-        """Each participant's `effort` (in nats) and `expected_utility` for one trial, averaged over their conditions."""
+        """Each participant's `effort` (nats) and `expected_utility` for one trial, averaged over their conditions."""
         return self._table("derived")
 
     def decompose(self) -> pd.DataFrame:

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from pdo_fit.agents.player import player_for
-from pdo_fit.agents.registry import find_agent
+from pdo_fit.agents.player import Play, player_for
+from pdo_fit.agents.registry import AGENTS
 from pdo_fit.choices.table import Choices
 from pdo_fit.errors import InputError
 from pdo_fit.inference.layout import Layout
@@ -35,6 +35,7 @@ def describe_model(setup: Setup) -> dict[str, Any]:
         },
         "model": {
             "agent": spec.player.agent.name,
+            "fingerprint": _agents_fingerprint(setup),
             "free": {name: _free(free) for name, free in spec.free.items()},
             "fixed": spec.fixed,
             "defaults": defaults,
@@ -62,13 +63,23 @@ def _priors(layout: Layout) -> list[dict[str, str]]:
     return [{"parameter": name, "kind": kind, "term": term, "prior": str(prior)} for name, kind, term, prior in rows]
 
 
-def fingerprint(setup: Setup) -> list[float]:
-    """Numbers that change with the task: the size of its graph, and sums over one trial of its arrays."""
+def _one_trial(setup: Setup) -> Play:
+    """The first cell, at unremarkable values of the free parameters."""
     kernel, cells = setup.likelihood.kernel, setup.likelihood.cells
     player = kernel.player
     values = {name: float(player.parameters[name].generic(np.random.default_rng(0), 1)[0]) for name in kernel.varying}
-    values = player.complete({**dict(kernel.constants), **{n: v[0] for n, v in cells.conditions.items()}, **values})
-    steps = player.problem(kernel.graph, values).steps
+    conditions = {name: each[0] for name, each in cells.conditions.items()}
+    return player.play(kernel.graph, {**dict(kernel.constants), **conditions, **values})
+
+
+def _agents_fingerprint(setup: Setup) -> float:
+    """A number that changes with the agent's policy."""
+    return float(sum((np.exp(logs) ** 2).sum() for logs in _one_trial(setup).log_policy))
+
+
+def fingerprint(setup: Setup) -> list[float]:
+    """Numbers that change with the task: the size of its graph, and sums over one trial of its arrays."""
+    kernel, steps = setup.likelihood.kernel, _one_trial(setup).problem.steps
     parts = [(step.utility, step.outcome, np.exp(step.log_prior)) for step in steps]
     return [
         float(len(kernel.graph)),
@@ -77,8 +88,13 @@ def fingerprint(setup: Setup) -> list[float]:
 
 
 def restore(result: Result, task: Task | None) -> Setup:
-    """The setup behind a stored result. A task of the user's own has to be given."""
+    """The setup behind a stored result. A task of the user's own has to be given, and such an agent registered."""
     stored, model = result.about["task"], result.about["model"]
+    if model["agent"] not in AGENTS:
+        raise InputError(
+            f"This needs the fit's agent, '{model['agent']}', whose code is not stored. "
+            "Call pdo_fit.register_agent for it first, as you did for the fit."
+        )
     if task is None:
         if stored["options"] is None:
             raise InputError(
@@ -95,8 +111,10 @@ def restore(result: Result, task: Task | None) -> Setup:
         raise wrong
     task = task.with_settings(**stored["settings"])
     parameters = {**model["fixed"], **{name: Free(**free) for name, free in model["free"].items()}}
-    spec = Specification(player_for(task, find_agent(model["agent"])), parameters, model["correlate"], model["levels"])
+    spec = Specification(player_for(task, AGENTS[model["agent"]]), parameters, model["correlate"], model["levels"])
     setup = set_up(spec, Choices(result.tables["trials"], result.tables["left_out"]))
     if not np.allclose(fingerprint(setup), stored["fingerprint"], rtol=1e-8, atol=0):
         raise wrong
+    if "fingerprint" in model and not np.isclose(_agents_fingerprint(setup), model["fingerprint"], rtol=1e-8, atol=0):
+        raise InputError(f"The agent '{model['agent']}' is not the one that was fitted. Register it as it was then.")
     return setup

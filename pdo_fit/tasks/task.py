@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pdo_fit.errors import InputError, require_known
-from pdo_fit.tasks import arrays, checks
+from pdo_fit.tasks import arrays, checks, pymdp
 from pdo_fit.tasks.arrays import Values, arguments, call
 from pdo_fit.tasks.quantities import Array, Condition, Parameter, Quantity
 
@@ -106,6 +106,38 @@ class Task:
         given = {"initial": initial, "transition": transition, "observation": observation, "utility": utility}
         return cls(horizon=horizon, **{name: np.array(array, float) for name, array in given.items()}, **labels | more)
 
+    @classmethod
+    def from_pymdp(
+        cls,
+        A: Any,
+        B: Any,
+        C: Any,
+        D: Any,
+        horizon: int,
+        *,
+        A_dependencies: pymdp.Dependencies = None,
+        B_dependencies: pymdp.Dependencies = None,
+        observe_first: bool = False,
+        **more: Any,
+    ) -> "Task":
+        """A task from pymdp's lists of arrays, without their batch axis.
+
+        Labels join the indices of the controlled factors, or of the modalities: `a2`, `o1_0_2`.
+
+        Args:
+            A: For each modality, `[outcome, *states]`.
+            B: For each factor, `[next state, *states, control]`.
+            C: For each modality, the utility of each outcome, or a row of them for each move. None is all 0.
+            D: For each factor, its first state's probabilities. None is uniform.
+            horizon: The moves in a trial.
+            A_dependencies: For each modality, the factors of its state axes. Needed only if the shapes leave doubt.
+            B_dependencies: The same for each factor. By default it depends on itself alone.
+            observe_first: Whether the agent sees an outcome of its first state, before it moves.
+            **more: Other arguments of `Task`, such as `actions` for labels of your own.
+        """
+        flat = pymdp.flatten(A, B, C, D, horizon, A_dependencies, B_dependencies, observe_first)
+        return cls(horizon=horizon, **flat | more)
+
     def with_settings(self, **conditions: float) -> "Task":
         """The same task with some conditions held constant, so that they need no column."""
         require_known(conditions, self.conditions, "condition")
@@ -187,6 +219,13 @@ class Task:
             return after
         move = {"action": action, "observation": observation, **after._asdict()}
         return None if after.step == self.horizon or (self.ends and call(self.ends, move)) else after
+
+    @cached_property
+    def _unmerged(self) -> "Task":
+        """The same task, with a decision node for every history."""
+        task = replace(self)
+        task.__dict__["_keeps_history"] = True
+        return task
 
     @cached_property
     def _keeps_history(self) -> bool:

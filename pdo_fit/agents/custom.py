@@ -1,0 +1,109 @@
+"""`register_agent`: a planner of the user's own, written for one decision at a time."""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+
+from pdo_fit.agents.agent import BETA, Agent
+from pdo_fit.agents.registry import AGENTS, BUILT_IN
+from pdo_fit.errors import InputError, listed, require_known
+from pdo_fit.planning.induction import Decision, Plan, induce
+from pdo_fit.planning.limits import is_infinite, is_open
+from pdo_fit.planning.problem import Problem, Step
+from pdo_fit.tasks.arrays import Values, arguments, call
+from pdo_fit.tasks.quantities import Array, Parameter
+
+_OF_STEP: dict[str, Callable[[Step], Array]] = {
+    "utility": lambda step: step.utility,
+    "information": lambda step: step.information,
+    "transition_entropy": lambda step: step.transition_entropy,
+    "prior": lambda step: jnp.exp(step.log_prior),
+    "available": lambda step: step.available,
+}
+_OF_DECISION = ("q", "policy")
+
+
+def _scaled_utility(beta: Array, utility: Array) -> Array:
+    return beta * utility
+
+
+def register_agent(
+    name: str,
+    *,
+    backup: Callable[..., Array],
+    gain: Callable[..., Array] = _scaled_utility,
+    parameters: Mapping[str, Parameter] | None = None,
+    free: Sequence[str] = ("beta",),
+) -> None:
+    """Add an agent that plans by `q = gain + E[backup at the next decision]` and chooses with `pi ∝ pi0 exp q`.
+
+    Each function names what it needs: `beta`, the agent's `parameters`, and the vectors over actions `utility`,
+    `information`, `transition_entropy`, `prior` and `available`. Write them with `jax.numpy`.
+
+    Args:
+        name: What `solve`, `Model` and `--agent` call it. Registering a name again replaces that agent.
+        backup: Returns one number, the decision's worth. It may also name the vectors `q` and `policy`.
+        gain: Returns a number for each action. By default, `beta * utility`.
+        parameters: Its parameters besides `beta`, the habits, `stickiness` and `lapse`.
+        free: Which of `beta` and `parameters` a fit estimates unless told otherwise.
+    """
+    if not isinstance(name, str) or not name.isidentifier() or name in BUILT_IN:
+        raise InputError(f"An agent cannot be called {name!r}. Use letters and underscores, and no built-in's name.")
+    own = {"beta": BETA, **(parameters or {})}
+    if wrong := [each for each, p in own.items() if not isinstance(p, Parameter) or isinstance(p.default, str)]:
+        raise InputError(f"Declare {listed(wrong)} as pdo_fit.Parameter(default, support), with a number as default.")
+    taken = (*_OF_STEP, *_OF_DECISION, "stickiness", "lapse", "participant")
+    if clash := [each for each in own if each in taken or each.startswith("habit_")]:
+        raise InputError(f"The name {listed(clash)} already has another meaning. Rename the agent's parameter.")
+    free = (free,) if isinstance(free, str) else tuple(free)
+    require_known(free, own, "parameter", "free")
+    for role, function, more in (("gain", gain, ()), ("backup", backup, _OF_DECISION)):
+        if not callable(function):
+            raise InputError(f"The agent's {role} must be a function, not {function!r}.")
+        require_known(arguments(function), [*own, *_OF_STEP, *more], "argument", f"The agent's {role}")
+    AGENTS[name] = Agent(name, own, partial(_plan, gain, backup), free)
+
+
+def _plan(gain: Callable[..., Array], backup: Callable[..., Array], problem: Problem, values: Values) -> Plan:
+    if is_infinite(values["beta"]):
+        raise InputError("The limit of a registered agent at beta=inf is not known. Give a large number, such as 1e6.")
+
+    def worth(decision: Decision) -> Array:
+        # An action that cannot be taken gets the lowest q, so that it changes neither the maximum nor the minimum.
+        allowed = is_open(decision.step.log_prior)
+        lowest = jnp.where(allowed, decision.q, jnp.inf).min(axis=1, keepdims=True)
+        solved = {"q": jnp.where(allowed, decision.q, lowest), "policy": jnp.exp(decision.log_policy)}
+        return _at_each_node("backup", backup, values, decision.step, solved)
+
+    return induce(problem, lambda step: _at_each_node("gain", gain, values, step, {}), worth)
+
+
+def _at_each_node(role: str, function: Callable[..., Array], values: Values, step: Step, solved: Values) -> Array:
+    """The user's function over nodes (the first axis of the result) and the batch (the last)."""
+    names, (n_nodes, n_actions, _) = arguments(function), step.level.child.shape
+    vectors = {name: get(step) for name, get in _OF_STEP.items() if name in names} | dict(solved)
+    numbers = {name: jnp.atleast_1d(values[name]) for name in names if name not in vectors}
+    batch = max((each.shape[-1] for each in (*vectors.values(), *numbers.values())), default=1)
+    wanted = (n_actions,) if role == "gain" else ()
+
+    def one(vectors: dict[str, Any], numbers: dict[str, Any]) -> Array:
+        result = jnp.asarray(call(function, vectors | numbers), float)
+        if result.shape != wanted:
+            what = f"one number for each of the {n_actions} actions" if wanted else "one number"
+            raise InputError(f"The agent's {role} must return {what}, but returned the shape {result.shape}.")
+        return result
+
+    everywhere = jax.vmap(jax.vmap(one, -1, -1, axis_size=batch), (0, None), axis_size=n_nodes)
+    try:
+        return everywhere(
+            {name: jnp.broadcast_to(each, (n_nodes, n_actions, batch)) for name, each in vectors.items()},
+            {name: jnp.broadcast_to(each, batch) for name, each in numbers.items()},
+        )
+    except jax.errors.JAXTypeError as error:
+        raise InputError(
+            f"The agent's {role} treats an array as a plain number. Use jax.numpy in place of numpy and math, and "
+            "jax.numpy.where in place of `if`."
+        ) from error

@@ -1,0 +1,53 @@
+"""An agent that plays whatever a function of the history says."""
+
+from collections.abc import Callable, Mapping
+from functools import partial
+
+import numpy as np
+
+from pdo_fit.agents.agent import BETA, Agent
+from pdo_fit.errors import InputError, listed, require_known
+from pdo_fit.planning.induction import Plan, effort, expected_utility
+from pdo_fit.planning.limits import is_infinite
+from pdo_fit.planning.numerics import NEVER
+from pdo_fit.planning.problem import Problem
+from pdo_fit.tasks.arrays import Values
+from pdo_fit.tasks.task import History, Task
+
+Rule = Callable[[History], Mapping[str, float]]
+
+
+def following(task: Task, rule: Rule) -> Agent:
+    """For a task whose histories do not merge. Its worth is equation 1, times β."""
+    if not callable(rule):
+        raise InputError(f"A policy must be a function from a history to a dict of probabilities, not {rule!r}.")
+    return Agent("a given function", {"beta": BETA}, partial(_plan, task, rule))
+
+
+def _plan(task: Task, rule: Rule, problem: Problem, values: Values) -> Plan:
+    log_policy, reached = [], list(range(len(problem.steps[0].level)))
+    for step in problem.steps:
+        shape = step.level.child.shape[:2]
+        offered = np.broadcast_to(step.available[..., 0], shape)
+        logs = np.broadcast_to(step.log_prior[..., 0], shape).copy()
+        for node in reached:
+            chances = _asked(task, rule, step.level.contexts[node].history, offered[node])
+            logs[node] = np.log(chances, out=np.full(shape[1], NEVER), where=chances > 0)
+        log_policy.append(logs[..., None])
+        children = step.level.child[reached][offered[reached]]
+        reached = children[children >= 0].tolist()
+    beta, utility = values["beta"], expected_utility(problem, log_policy)
+    return Plan(log_policy, utility if is_infinite(beta) else beta * utility - effort(problem, log_policy))
+
+
+def _asked(task: Task, rule: Rule, history: History, offered: np.ndarray) -> np.ndarray:
+    answer, where = rule(history), f"The policy after {list(history)}"
+    if not isinstance(answer, Mapping):
+        raise InputError(f"{where} must be a dict from actions to probabilities, not {answer!r}.")
+    require_known(answer, task.actions, "action", where)
+    chances = np.array([answer.get(action, 0.0) for action in task.actions], float)
+    if not ((chances >= 0).all() and abs(chances.sum() - 1) < 1e-6):
+        raise InputError(f"{where} must be probabilities that add up to 1, but is {dict(answer)}.")
+    if barred := [task.actions[a] for a in np.flatnonzero((chances > 0) & ~offered)]:
+        raise InputError(f"{where} chooses {listed(barred)}, which is not on offer there. Give it no probability.")
+    return chances / chances.sum()
