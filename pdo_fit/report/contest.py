@@ -43,7 +43,7 @@ def comparison(comparison: Comparison) -> Figure:
         low, high = axes.dataLim.intervalx
         axes.set_xlim(min(1.3 * low, -11), max(1.3 * high, 6))
         canvas.heading(axes, f"Left-out {by}s")
-        axes.set_xlabel("difference in elpd, ± 2 se (log scale past 10)", **TEXT)
+        axes.set_xlabel("elpd difference ± 2 se (log past 10)", **TEXT)
     if not selection.empty:
         _exceedance(panels[-1], selection.set_index("model").loc[models])
     for i, axes in enumerate(panels):
@@ -58,7 +58,7 @@ def _exceedance(axes: Axes, selection: pd.DataFrame) -> None:
     axes.axvline(1 / len(selection), color=MUTED, linewidth=0.8, linestyle="--")
     axes.set_xlim(0, 1)
     canvas.heading(axes, "The commonest model" + ("" if reliable else " (unreliable)"))
-    axes.set_xlabel("protected exceedance probability (dashed: chance)", **TEXT)
+    axes.set_xlabel("protected exceedance probability", **TEXT)
 
 
 def confusion(recovery: ModelRecovery) -> Figure:

@@ -150,11 +150,13 @@ def _bad_k(by: str, units: pd.DataFrame) -> list[Finding]:
     if bad.empty:
         return []
     counts = listed((f"{count:,} under {name}" for name, count in bad["model"].value_counts(sort=False).items()), 20)
+    people = bad["participant"].unique()
+    remedy = "more trials" if by == "trial" else "more participants, or a spread for a pooled parameter"
     message = (
-        f"Pareto k is too high for some of the {n:,} left-out {by}s: {counts} (up to {bad['pareto_k'].max():.2f}; see participant "
-        f"{listed(bad['participant'].unique(), 5)}). Each sways its fit too much to be taken out by reweighting, so its "
-        "score is unreliable, and usually too high. Models are ranked only where the result holds without them too. More "
-        f"draws may help, and so may {'more trials' if by == 'trial' else 'more participants, or a spread for a pooled parameter'}."
+        f"Pareto k is too high, up to {bad['pareto_k'].max():.2f}, for some of the {n:,} left-out {by}s: {counts} "
+        f"(participant{'s' * (len(people) > 1)} {listed(people, 5)}). Each sways its fit too much to be taken out by "
+        "reweighting, so its score is unreliable, and usually too high. Models are ranked only where the result "
+        f"holds without them too. More draws may help, and so may {remedy}."
     )
     return [Finding("warning", f"pareto_k_{by}", message)]
 
@@ -164,8 +166,9 @@ def _limits(setups: Mapping[str, Setup]) -> list[Finding]:
         return [Finding("note", "one_participant", "With one participant, only trials can be left out.")]
     if alone := [name for name, setup in setups.items() if setup.layout.separate]:
         message = (
-            f"In {listed(alone)} a parameter is fitted to each participant alone, so a left-out participant is predicted "
-            "from its prior, and the score depends on that prior's width. Use (1|participant) to learn it from the others."
+            f"In {listed(alone)} a parameter is fitted to each participant alone, so a left-out participant is "
+            "predicted from its prior, and the score depends on that prior's width. Use (1|participant) to learn it "
+            "from the others."
         )
         return [Finding("warning", "separate", message)]
     return []

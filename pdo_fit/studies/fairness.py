@@ -54,8 +54,9 @@ def unequal_terms(setups: Mapping[str, Setup]) -> list[Finding]:
         roles = {fit: role for fit, setup in setups.items() if (role := _role(setup, name))}
         if _with_the_agent(setups, roles):
             message = (
-                f"The fits differ in their free or fixed parameters as well as their agent: {name} is {_grouped(roles)}. "
-                f"A difference in score may come from that. To compare the agents alone, treat {name} alike in all."
+                f"The fits differ in their free or fixed parameters as well as their agent: {name} is "
+                f"{_grouped(roles)}. A difference in score may come from that. To compare the agents alone, treat "
+                f"{name} alike in all."
             )
             findings.append(Finding("warning", "unequal_parameters", message))
     sizes = {fit: f"{len(setup.layout.parameters)}" for fit, setup in setups.items()}

@@ -40,7 +40,7 @@ def select(log_evidence: np.ndarray, rng: np.random.Generator) -> Selection:
 
 
 def _tallies(evidence: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray, float]:
-    """The tallies `[tally, model]`, their posterior weights and the log marginal likelihood, a participant at a time."""
+    """The tallies `[tally, model]`, their posterior weights and the log marginal likelihood, one person at a time."""
     n_models = evidence.shape[1]
     tallies, weights, log_marginal = np.zeros((1, n_models), int), np.ones(1), 0.0
     # A random linear hash finds equal tallies far faster than sorting rows. Overflow does it no harm.

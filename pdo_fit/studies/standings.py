@@ -9,7 +9,7 @@ from scipy import stats
 from pdo_fit.errors import listed
 from pdo_fit.inference.held_out import Scores
 
-# Below this many nats the standard error of a difference is itself unreliable, and Monte Carlo error matters.
+# Models with the same likelihood can differ by this many nats through their priors and Monte Carlo error alone.
 SMALL = 4.0
 MOST_UNRELIABLE = 0.25  # the share of units with a bad Pareto k past which two models are not ranked
 _LEADS = {"trial": "Predicting a left-out trial", "participant": "Predicting a left-out participant"}
@@ -51,8 +51,8 @@ def _against(top: Scores, own: Scores) -> str:
 
 
 def _sign(lead: np.ndarray) -> int:
-    """0 unless the total is more than small, and its 95% interval excludes zero."""
-    margin = max(SMALL, stats.t.ppf(0.975, len(lead) - 1) * _standard_error(lead))
+    """0 unless the whole of the total's 95% interval lies beyond a small difference."""
+    margin = SMALL + stats.t.ppf(0.975, len(lead) - 1) * _standard_error(lead)
     return int(np.sign(lead.sum())) if abs(lead.sum()) > margin else 0
 
 

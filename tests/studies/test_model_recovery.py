@@ -1,0 +1,35 @@
+"""Model recovery."""
+
+import pandas as pd
+import pytest
+from bandit import ONLY_BETA, TASK
+
+import pdo_fit as pf
+from pdo_fit.report import contest
+
+DESIGN = pd.DataFrame({"can_ask": [1, 0], "repeats": [24, 8]})
+TRUTH = pd.DataFrame({"participant": [f"p{i}" for i in range(8)], "beta": 0.8, "habit_ask": -0.5})
+
+
+def test_models_of_different_tasks_are_refused():
+    with pytest.raises(pf.InputError, match="different tasks"):
+        pf.recover_models([pf.Model(TASK), pf.Model(pf.tasks.tmaze(), "habit")])
+    with pytest.raises(pf.InputError, match="its own column 'tie'"):
+        pf.recover_models({"pdo": pf.Model(TASK), "tie": pf.Model(TASK, "habit")})
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore::pdo_fit.FitWarning")
+def test_distinct_models_are_recovered_and_twins_tie():
+    pdo, habit = pf.Model(TASK, parameters=ONLY_BETA), pf.Model(TASK, "habit", {"habit_risky": 0.0})
+    study = {"truth": TRUTH, "seed": 1, "draws": 500, "progress": False}
+    result = pf.recover_models({"pdo": pdo, "twin": pdo, "habit": habit}, DESIGN, **study)
+    assert result.confusion.idxmax(axis=1).to_dict() == {"pdo": "tie", "twin": "tie", "habit": "habit"}
+    assert result.confusion.sum(axis=1).tolist() == [1, 1, 1]
+    assert result.table.query("true == 'pdo' and model == 'habit'")["standing"].tolist() == ["worse"]
+    cells = [text.get_text() for text in contest.confusion(result).axes[0].texts]
+    assert cells == [f"{share:.0%}" for share in result.confusion.to_numpy().ravel()]
+
+    hasty = pf.recover_models([pdo, habit], DESIGN, **study | {"draws": 10})
+    assert hasty.confusion["undecided"].tolist() == [1, 1]
+    assert hasty.findings[-1].level == "untrusted"
