@@ -15,7 +15,10 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
-from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
+from matplotlib.ticker import FixedLocator, FuncFormatter, MaxNLocator, NullLocator
+from matplotlib.transforms import ScaledTranslation
+
+Style = dict[str, Any]
 
 INK, MUTED, FAINT, PRIOR, POSTERIOR, ALARM = "#1b1f24", "#59636e", "#eef0f3", "#cdd2d8", "#5aa2d6", "#c23b00"
 SERIES = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#7a5c00", "#555555", "#8a4fd3")
@@ -23,7 +26,7 @@ WIDTH = 10.0
 POINTS = 8.5
 LINE = 0.15  # the height of a line of text
 # Users' names are neither mathematics nor TeX.
-TEXT: dict[str, Any] = {"parse_math": False, "usetex": False, "fontsize": POINTS}
+TEXT: Style = {"parse_math": False, "usetex": False, "fontsize": POINTS}
 _EDGE = 0.12
 
 
@@ -32,7 +35,9 @@ def plain(text: object, columns: int = 200, lines: int = 1) -> str:
     clean = re.sub(r"[\x00-\x1f\x7f\ud800-\udfff\ufffe\uffff]", " ", str(text))
     if len(clean) <= columns:
         return clean
-    wrapped = textwrap.wrap(clean, columns) or [""]
+    # A long interaction breaks at a colon, not within a word.
+    spaced = re.sub(rf"\S{{{columns + 1},}}", lambda word: word[0].replace(":", ": "), clean)
+    wrapped = textwrap.wrap(spaced, columns) or [""]
     if len(wrapped) > lines:
         rest, half = " ".join(wrapped[lines - 1 :]), (columns - 1) // 2
         wrapped[lines - 1 :] = [f"{rest[:half]}…{rest[-half:]}"]
@@ -68,14 +73,18 @@ def grid(
     width: float = WIDTH,
     key: Sequence[tuple[Artist, str]] = (),
     note: str = "",
+    outcome: tuple[str, str] | None = None,
 ) -> tuple[Figure, list[Axes]]:
     """`count` panels, each `height` high with room `above` and `below`, under a title and a `key` and over a `note`.
 
     A sequence as `count` gives the places to fill, row by row. `foot` is further room under the last row.
+    `outcome` is a line to follow the title, and its colour.
     """
     places = range(count) if isinstance(count, int) else count
     letters = int(width * 15)
     heads = [(plain(title, int(width * 10), 2), INK, 11.0)]
+    if outcome:
+        heads.append((outcome[0], outcome[1], 9.5))
     if approximate:
         heads.append((plain(f"Approximate fit ({approximate}): for a quick look only"), ALARM, 9.5))
     names = [plain(name, 50) for _, name in key]
@@ -87,10 +96,11 @@ def grid(
     total = top + (max(places, default=-1) // columns + 1) * pitch + foot
     total += bool(note) * LINE * (note.count("\n") + 1.5) + _EDGE
 
-    figure = Figure(figsize=(width, total), facecolor="white", layout="none")
+    figure = Figure(figsize=(width, total), facecolor="white")
+    figure.set_layout_engine("none")
     y = total - _EDGE
     for (text, colour, size), step in zip(heads, head_heights, strict=True):
-        style = TEXT | {"fontsize": size, "color": colour, "weight": "bold", "va": "top"}
+        style: Style = TEXT | {"fontsize": size, "color": colour, "weight": "bold", "va": "top"}
         figure.text(_EDGE / width, y / total, text, **style)
         y -= step
     if key:
@@ -124,6 +134,9 @@ def _styled(axes: Axes) -> Axes:
     for axis in (axes.xaxis, axes.yaxis):
         axis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
         axis.set_major_formatter(FuncFormatter(_tick))
+    # A label with a set place spares measuring every tick.
+    below = ScaledTranslation(0, -0.25, axes.figure.dpi_scale_trans)
+    axes.xaxis.set_label_coords(0.5, 0, axes.transAxes + below)
     return axes
 
 
@@ -141,20 +154,24 @@ def heading(axes: Axes, text: str, lines: int = 1) -> None:
 
 
 def name_rows(axes: Axes, places: Iterable[float], labels: Sequence[str]) -> None:
-    """Put `labels` down the left side, in place of a scale."""
-    axes.set_yticks(list(places), labels, **TEXT)
-    axes.tick_params(axis="y", length=0)
+    """Put `labels` down the left side, in place of a scale. Plain text costs a fraction of what ticks do."""
+    axes.yaxis.set_visible(False)
     axes.spines["left"].set_visible(False)
+    beside = axes.get_yaxis_transform() + ScaledTranslation(-0.05, 0, axes.figure.dpi_scale_trans)
+    for place, label in zip(places, labels, strict=True):
+        axes.text(0, place, label, transform=beside, ha="right", va="center_baseline", **TEXT)
 
 
 def log_x(axes: Axes, lowest: float, highest: float) -> None:
     """A log scale with a few plain numbers on it."""
     axes.set_xscale("log")
-    decades = np.log10(highest / lowest)
-    if decades < 0.7:
-        axes.xaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
-    else:
-        axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if decades < 1.5 else (1,), numticks=5))
+    powers = 10.0 ** np.arange(np.floor(np.log10(lowest)), np.log10(highest) + 1)
+    for steps in ((1, 2, 5), (1, 3), (1,)):
+        ticks = [tick for tick in np.outer(powers, steps).ravel() if lowest <= tick <= highest]
+        if len(ticks) <= 4:
+            break
+    few = MaxNLocator(4, steps=[1, 2, 5, 10])
+    axes.xaxis.set_major_locator(FixedLocator(ticks, nbins=4) if len(ticks) > 1 else few)
     axes.xaxis.set_major_formatter(FuncFormatter(_tick))
     axes.xaxis.set_minor_locator(NullLocator())
 

@@ -3,12 +3,13 @@
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
+from matplotlib.colors import to_rgb
 from matplotlib.figure import Figure
 
 from pdo_fit.inference.predictive import MISFIT
 from pdo_fit.inference.views import DESCRIPTIONS
 from pdo_fit.report import canvas
-from pdo_fit.report.canvas import ALARM, INK, MUTED, POSTERIOR, PRIOR, TEXT, band, dot
+from pdo_fit.report.canvas import ALARM, INK, MUTED, POSTERIOR, PRIOR, TEXT, Style, band, dot
 from pdo_fit.report.fitted import Fitted, Names, only
 from pdo_fit.report.rates import busiest, p_text, side_by_side
 
@@ -44,16 +45,14 @@ def checks(fit: Fitted, view: str = "condition", participant: str | None = None,
     starts = (lines["node"] != lines["node"].shift()).to_numpy()
     y = np.arange(len(lines)) * step + starts.cumsum() * 0.26  # in inches from the top, with room for nodes' names
 
-    note = (
-        f"Of all {len(rates):,} rates, {rates['outside'].mean():.0%} lie outside their bands; about 5% would by chance."
-    )
+    note = f"Of all {len(rates):,} rates, {rates['outside'].mean():.0%} lie outside their bands; chance gives about 5%."
     if (hidden := rates["node"].nunique() - starts.sum()) and nodes is None:
         note += f" The busiest {starts.sum()} of {starts.sum() + hidden:,} nodes are shown."
     if len(actions) < len(chosen):
         note += f" The commonest {len(actions)} of {len(chosen)} actions are shown."
     left = max(canvas.room_for(labels), 1.2)
     figure, (axes,) = canvas.grid(
-        f"{title} ({_outcome(tests[view])})",
+        title,
         fit._result.approximate,
         1,
         1,
@@ -61,13 +60,18 @@ def checks(fit: Fitted, view: str = "condition", participant: str | None = None,
         left=left,
         key=[(band(PRIOR), "prior 95%"), (band(POSTERIOR), "posterior 95%"), *_OBSERVED],
         note=note,
+        outcome=(f"The check {_outcome(tests[view])}", ALARM if tests[view] < MISFIT else MUTED),
     )
     shown = shown[shown["action"].isin(actions)]
     _bands(axes, shown, y[shown["line"]], _PITCH * pd.Index(actions).get_indexer(shown["action"]))
     _scales(axes, actions)
     for node, at in zip(lines["node"][starts], y[starts], strict=True):
-        place = {"xy": (0, at - step / 2 - 0.04), "xycoords": axes.get_yaxis_transform(), "annotation_clip": False}
-        offset = {"xytext": (-72 * left, 0), "textcoords": "offset points"}
+        place: Style = {
+            "xy": (0, at - step / 2 - 0.04),
+            "xycoords": axes.get_yaxis_transform(),
+            "annotation_clip": False,
+        }
+        offset: Style = {"xytext": (-72 * left, 0), "textcoords": "offset points"}
         axes.annotate(canvas.plain(node, 135), weight="bold", **place, **offset, **TEXT)
     canvas.name_rows(axes, y, labels)
     axes.set_ylim(y[-1] + step, 0)
@@ -111,15 +115,17 @@ def predicted(fit: Fitted, participant: str | None = None) -> Figure:
         above=0.45,
         below=0.5,
         key=_OBSERVED,
-        note="A model that fits keeps its points near the diagonal. Larger points stand for more decisions.",
+        note="A model that fits keeps its points near the diagonal. Larger, darker points stand for more decisions.",
     )
     for axes, (view, p) in zip(panels, tests.items(), strict=True):
         rows = rates[rates["view"] == view]
         axes.plot([0, 1], [0, 1], color=MUTED, linewidth=0.6, linestyle="--")
         for outside, colour, marker in ((False, INK, "o"), (True, ALARM, "D")):
             part = rows[rows["outside"] == outside]
-            style = {"marker": marker, "linewidths": 0, "alpha": 0.7, "rasterized": len(part) > 500}
-            axes.scatter(part["mean"], part["observed"], 1 + 22 * np.sqrt(part["n"] / rows["n"].max()), colour, **style)
+            style: Style = {"marker": marker, "linewidths": 0, "rasterized": len(part) > 500}
+            weight = np.sqrt(part["n"].to_numpy() / rows["n"].max())
+            shades = np.column_stack([np.tile(to_rgb(colour), (len(part), 1)), np.clip(2 * weight, 0.1, 0.8)])
+            axes.scatter(part["mean"], part["observed"], 2 + 22 * weight, shades, **style)
         axes.set(xlim=(-0.03, 1.03), ylim=(-0.03, 1.03))
         axes.set_xlabel("predicted", **TEXT)
         canvas.heading(axes, f"{_SHORT.get(view, view)}\n{_outcome(p)}", 2)

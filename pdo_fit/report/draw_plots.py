@@ -11,7 +11,7 @@ from pdo_fit.report import canvas
 from pdo_fit.report.canvas import ALARM, MUTED, POSTERIOR, PRIOR, SERIES, TEXT, band, dot
 from pdo_fit.report.fitted import Fitted, Names, divergent, draws, unknowns
 
-_MOST_DENSITIES, _MOST_TRACES, _MOST_PAIRED = 32, 12, 6
+_MOST_DENSITIES, _MOST_TRACES, _MOST_PAIRED = 32, 9, 5
 _MOST_POINTS = 1_000
 _BINS = 240
 
@@ -43,18 +43,18 @@ def prior_posterior(fit: Fitted, parameters: Names = None) -> Figure:
         for values, colour in ((prior, PRIOR), (posterior, POSTERIOR)):
             axes.fill_between(*_density(values, *limits), color=colour, alpha=0.85, linewidth=0.5)
         axes.set(xlim=limits, ylim=(0, 1.03))
-        axes.yaxis.set_visible(False)
-        axes.spines["left"].set_visible(False)
+        canvas.name_rows(axes, [], [])
         canvas.heading(axes, row.label, 3)
     return figure
 
 
 def _density(values: np.ndarray, low: float, high: float) -> tuple[np.ndarray, np.ndarray]:
     """A smoothed histogram with a peak of 1, reflected at its ends so that a bound does not thin it."""
-    counts, edges = np.histogram(values, _BINS, (max(low, values.min()), min(high, values.max())))
+    spare = (high - low) / 4
+    counts, edges = np.histogram(values, _BINS, (max(low - spare, values.min()), min(high + spare, values.max())))
     spread = np.ptp(np.quantile(values, [0.25, 0.75])) / 1.349
     bandwidth = np.clip(1.2 * spread * len(values) ** -0.2 / (edges[1] - edges[0]), 1, _BINS)
-    smooth = gaussian_filter1d(counts.astype(float), bandwidth)[::4]
+    smooth = gaussian_filter1d(counts.astype(float), bandwidth)[::3]
     return np.linspace(edges[0], edges[-1], len(smooth)), smooth / smooth.max()
 
 
@@ -107,13 +107,13 @@ def pairs(fit: Fitted, parameters: Names = None) -> Figure:
         fit._result.approximate,
         [row * side + column for row, column in places],
         side,
-        1.35,
-        left=0.95,
+        1.6,
+        left=1.1,
         gap=0.15,
-        above=0.1,
+        above=0.2,
         below=0.05,
-        foot=0.7,
-        width=max(1.3 + 1.74 * side, 4.2),
+        foot=0.85,
+        width=max(1.5 + 2.0 * side, 4.2),
         key=[(dot(ALARM, "D"), "divergence")] * bool(diverged.any()),
         note="A narrow ridge means that the data tell two values apart poorly."
         + _omitted(kept, rows, "most correlated"),
@@ -126,11 +126,11 @@ def pairs(fit: Fitted, parameters: Names = None) -> Figure:
         axes.plot(values.loc[diverged, x], values.loc[diverged, y], "D", color=ALARM, markersize=2.5, zorder=0.5)
         axes.update_datalim([(values[x].min(), values[y].min()), (values[x].max(), values[y].max())])
         words = f"r = {correlations.at[x, y]:.2f}"
-        axes.text(0.03, 1, words, transform=axes.transAxes, va="top", color=MUTED, **TEXT)
+        axes.text(0.03, 1, words, transform=axes.transAxes, va="bottom", color=MUTED, **TEXT)
         for axis, place, outer in ((axes.xaxis, x, row == side - 1), (axes.yaxis, y, column == 0)):
             axis.set_visible(outer)
             name, role = kept.at[place, "label"].split("\n", 1)
-            axis.set_label_text(f"{canvas.plain(name, 22)}\n{canvas.plain(role, 22, 2)}", **TEXT)
+            axis.set_label_text(f"{canvas.plain(name, 26)}\n{canvas.plain(role, 26, 3)}", **TEXT)
     return figure
 
 

@@ -9,11 +9,12 @@ from matplotlib.collections import PolyCollection
 from matplotlib.figure import Figure
 
 from pdo_fit.report import canvas
-from pdo_fit.report.canvas import ALARM, FAINT, MUTED, SERIES, TEXT, dot
+from pdo_fit.report.canvas import ALARM, FAINT, MUTED, SERIES, TEXT, Style, dot
 from pdo_fit.report.fitted import Fitted, Names, only
 
 MOST_NAMED = 60  # more participants than this are drawn in rank order, without names
 _MOST_CONTRASTS = 40
+_WIDE = 50  # a ratio of largest to smallest that calls for a log scale
 _UNITS = {"effort": "effort (nats)"}
 
 
@@ -30,10 +31,13 @@ def derived(fit: Fitted) -> Figure:
 
 def decomposition(fit: Fitted, quantities: Names = None) -> Figure:
     """The terms of each participant's objective, as `fit.decompose()` gives them."""
-    title, table = "The terms of the objective", fit.decompose()
+    title, table = "The terms of the objective for one trial, in nats", fit.decompose()
     if table.empty:
         return canvas.nothing(title, fit._result.approximate, "The objective is not defined for this model.")
-    return _people(fit, title, _quantities(only(table, "quantity", quantities)), set())
+    table = _quantities(only(table, "quantity", quantities))
+    # Several terms grow in step with β, so a few participants would flatten the rest on a linear scale.
+    means = table.groupby("parameter")["mean"]
+    return _people(fit, title, table, set(means.max().index[means.max() > _WIDE * means.min()]))
 
 
 def _quantities(table: pd.DataFrame) -> pd.DataFrame:
@@ -70,14 +74,14 @@ def _people(fit: Fitted, title: str, table: pd.DataFrame, logs: set[str]) -> Fig
     for i, (axes, name) in enumerate(zip(panels, names, strict=True)):
         rows = table[table["parameter"] == name]
         _intervals(axes, rows, order if named else _ranked(rows, rows["participant"]), colours, named)
-        if name in logs and rows["lower"].min() > 0:
+        if logged := name in logs and rows["lower"].min() > 0:
             canvas.log_x(axes, rows["lower"].min(), rows["upper"].max())
         elif rows["lower"].min() < 0 < rows["upper"].max():
             axes.axvline(0, color=MUTED, linewidth=0.6, linestyle=":", zorder=1)
         shown = [] if i % columns else labels
         canvas.name_rows(axes, range(len(shown)), shown)
         axes.set_ylim(-0.5 if named else -0.02 * len(order), len(order) - 0.5 if named else 1.02 * len(order))
-        canvas.heading(axes, name, 2)
+        canvas.heading(axes, name + "\n(log scale)" * bool(logged), 2)
     return figure
 
 
@@ -95,7 +99,7 @@ def _intervals(axes: Axes, rows: pd.DataFrame, order: pd.Index, colours: dict[st
     cells = rows.groupby("cell", sort=False)
     for layer, (cell, part) in enumerate(cells):
         y = order.get_indexer(part["participant"]) + 0.8 * (0.5 - (layer + 0.5) / len(cells))
-        style = {"color": colours[str(cell)], "rasterized": not named}
+        style: Style = {"color": colours[str(cell)], "rasterized": not named}
         line = {"linewidth": 1.1} if named else {"linewidth": 0.5, "alpha": 0.3}
         canvas.segments(axes, (part["lower"], part["upper"]), (y, y), **line, **style)
         axes.plot(part["mean"], y, "o", markersize=3 if named else 1, zorder=3, **style)

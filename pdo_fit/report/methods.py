@@ -42,8 +42,8 @@ def _study(fit: Fitted, about: dict[str, Any]) -> Iterable[str]:
     settings = {"horizon": task["horizon"], **(task["options"] or {}), **task["defaults"], **task["settings"]}
     yield (
         f"We modelled {counted(about['n_choices'], 'free choice')} in {counted(len(data), 'trial')} of "
-        f"{counted(len(data.participants), 'participant')} with {_AGENTS.get(agent, f'the {agent} agent')}, in the task "
-        f"{task['name']} ({_values(settings)})."
+        f"{counted(len(data.participants), 'participant')} with {_AGENTS.get(agent, f'the {agent} agent')}, "
+        f"in the task {task['name']} ({_values(settings)})."
     )
     counts = data.left_out.groupby("reason", sort=False)["trials"].sum()
     if len(counts):

@@ -24,9 +24,9 @@ from pdo_fit.report.verdict import verdict
 _SVG = {"svg.fonttype": "none", "svg.hashsalt": "pdo-fit"}
 _PIXELS_AN_INCH = 96
 _MEANINGS = {
-    "beta": "beta (β) weighs payoffs against effort: near 0 a participant follows habit, and the higher it is, the more "
-    "they deliberate. Its unit is one over the unit of payoff.",
-    "habit_": "A habit is the log odds of an action before any deliberation, against the action that has no habit.",
+    "beta": "beta (β) is the weight of payoffs against habit: near 0 a participant follows habit, and the higher it "
+    "is, the more payoffs decide. Its unit is one over the unit of payoff.",
+    "habit_": "A habit is an action's log odds before any deliberation, against the first action of its kind.",
 }
 
 

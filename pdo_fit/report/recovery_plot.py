@@ -4,7 +4,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from pdo_fit.report import canvas
-from pdo_fit.report.canvas import ALARM, MUTED, SERIES, TEXT, dot
+from pdo_fit.report.canvas import ALARM, MUTED, SERIES, TEXT, Style, dot
 from pdo_fit.studies.recovery import Recovery
 
 _MANY = 300
@@ -33,7 +33,7 @@ def recovery(recovery: Recovery) -> Figure:
         rows = estimates[estimates["parameter"] == score.parameter]
         covered, many = rows["true"].between(rows["lower"], rows["upper"]), len(rows) > _MANY
         for part, colour, marker in ((rows[covered], SERIES[0], "o"), (rows[~covered], ALARM, "D")):
-            style = {"color": colour, "rasterized": many}
+            style: Style = {"color": colour, "rasterized": many}
             ends = (part["true"], part["true"]), (part["lower"], part["upper"])
             canvas.segments(axes, *ends, linewidth=0.7, alpha=0.12 if many else 0.35, **style)
             axes.plot(part["true"], part["mean"], marker, markersize=1.5 if many else 3.2, zorder=3, **style)

@@ -54,7 +54,7 @@ def population(fit: Fitted) -> Table:
     caption, doubtful = "Coefficients, spreads and correlations, on the link scale", []
     if not fit._result.approximate:
         numbers["ESS"] = [f"{each:,.0f}" for each in rows["ess_bulk"]]
-        numbers["R-hat"] = [f"{each:.3f}" for each in rows["r_hat"]]
+        numbers["R\N{NON-BREAKING HYPHEN}hat"] = [f"{each:.3f}" for each in rows["r_hat"]]
         doubtful = np.flatnonzero(~((rows["r_hat"] <= R_HAT[0]) & (rows["ess_bulk"] >= ESS[0]))).tolist()
         caption += f". Shaded rows have an R-hat above {R_HAT[0]} or an ESS below {ESS[0]}" * bool(doubtful)
     table = _table(caption, rows[["parameter", "kind", "grouping", "term", "scale"]], numbers)
@@ -77,7 +77,7 @@ def left_out(fit: Fitted) -> Table:
     labels = pd.DataFrame(
         [(reason, listed(_whose(rows), 60)) for reason, rows in reasons], columns=["reason", "whose (how many)"]
     )
-    return _table("", labels, {"in all": [f"{total:,}" if total else "" for total in reasons["trials"].sum()]})
+    return _table("", labels, {"total": [f"{total:,}" if total else "" for total in reasons["trials"].sum()]})
 
 
 def _whose(rows: pd.DataFrame) -> list[str]:

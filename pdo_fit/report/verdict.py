@@ -70,9 +70,9 @@ def diagnostics(fit: Fitted) -> str:
     rows, diverged = pd.concat([fit.population(), fit.participants()]), divergent(fit)
     r_hat, ess = rows["r_hat"].max(skipna=False), rows["ess_bulk"].min(skipna=False)
     return (
-        f"The largest R-hat was {'undefined' if pd.isna(r_hat) else f'{r_hat:.3f}'}, the smallest bulk effective sample "
-        f"size was {'undefined' if pd.isna(ess) else f'{ess:,.0f}'}, and {diverged.sum():,} of {diverged.size:,} "
-        "transitions diverged."
+        f"The largest R-hat was {'undefined' if pd.isna(r_hat) else f'{r_hat:.3f}'}, the smallest bulk effective "
+        f"sample size was {'undefined' if pd.isna(ess) else f'{ess:,.0f}'}, and {diverged.sum():,} of "
+        f"{diverged.size:,} transitions diverged."
     )
 
 
@@ -120,8 +120,8 @@ def _effects(contrasts: pd.DataFrame) -> Answer:
     question = "Could an effect belong to another parameter?"
     mimicked = contrasts[contrasts["mimics"] != ""].groupby("parameter", sort=False)
     details = [
-        f"On this design, an effect of {listed(rows['predictor'].unique())} on {name} could be mimicked by a difference "
-        f"in {listed(rows['mimics'].iloc[0].split(', '))}, which the model holds fixed."
+        f"On this design, an effect of {listed(rows['predictor'].unique())} on {name} could be mimicked by a "
+        f"difference in {listed(rows['mimics'].iloc[0].split(', '))}, which the model holds fixed."
         for name, rows in mimicked
     ]
     if not details:
