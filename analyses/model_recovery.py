@@ -3,7 +3,7 @@
     python analyses/model_recovery.py --out DIR
 
 First a screen of several designs: how far is each agent's behaviour from the closest that another agent can come? Then,
-for two of the designs, the real thing: simulate groups from each agent, fit all five, and count the winners.
+for the best of them, the real thing: simulate groups from each agent, fit all five, and count the winners.
 """
 
 import argparse
@@ -38,7 +38,7 @@ DESIGNS = {
     "animal_varied": (ANIMAL, VARIED),
     "one_move": (pf.tasks.tmaze(horizon=1), VARIED),
 }
-RECOVERED = ["paper_varied", "animal_fixed"]
+RECOVERED = ["paper_varied"]
 
 
 def habits_of(task: pf.Task) -> dict[str, float]:

@@ -136,7 +136,9 @@ class Model:
         progress: bool = True,
         **sampler: Any,
     ) -> recovery.Recovery:
-        """Simulate `replicates` studies as `simulate` does, fit each with the settings of `fit`, and score the estimates."""
+        """Simulate `replicates` studies as `simulate` does, fit each with the settings of `fit`, and score the
+        estimates.
+        """
         settings, seed = Sampler(**sampler), settle_seed(seed)
         simulate, settle = self._simulator(design, participants, truth, covariates)
         pilot = settle()

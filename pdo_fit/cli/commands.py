@@ -9,7 +9,7 @@ import typer
 from typer import Argument, Option
 
 import pdo_fit as pf
-from pdo_fit.cli import flags
+from pdo_fit.cli import contest, flags
 from pdo_fit.errors import InputError
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
@@ -128,6 +128,7 @@ def loglik(
 def policy(
     as_json: Annotated[bool, Option("--json", help="Print JSON in full precision.")] = False,
     depth: Annotated[int | None, Option(min=1, help="Show only this many moves.")] = None,
+    out: Annotated[Path | None, Option("--out", metavar="DIR", help="Also draw the tree, as policy.png.")] = None,
     task: flags.TaskName = None,
     agent: flags.AgentName = None,
     model: flags.ModelFile = None,
@@ -140,7 +141,10 @@ def policy(
     from pdo_fit.cli.request import request
 
     with request(task, agent, model, settings) as asked:
-        described = policies.describe(asked.solve(), depth)
+        solved = asked.solve()
+        described = policies.describe(solved, depth)
+        if out:
+            policies.draw(solved, depth, out)
     if as_json:
         print(json.dumps(described))
     else:
@@ -220,3 +224,6 @@ def recover(
     if not quiet:
         outputs.show(result.table, "Recovery, on the link scale")
     outputs.conclude(result.findings, out, quiet, [] if quiet else result.findings)
+
+
+app.command()(contest.compare)

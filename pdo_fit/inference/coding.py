@@ -46,7 +46,8 @@ def covariate(table: pd.DataFrame, name: str) -> pd.Series:
     if (missing := table[name].isna()).any():
         who = listed(table["participant"][missing].unique())
         raise InputError(
-            f"A formula uses {name}, which is empty on {missing.sum():,} trials of {who}. Fill it in, or leave them out with [keep]."
+            f"A formula uses {name}, which is empty on {missing.sum():,} trials of {who}. Fill it in, or leave them "
+            "out with [keep]."
         )
     return table[name]
 

@@ -69,7 +69,10 @@ def contrasts(setup: Setup, draws: Draw) -> pd.DataFrame:
         text += f"{f', where {held}' if held else ''} (95% interval {lower:.3g} to {upper:.3g}; probability that it is "
         text += f"{'higher' if p_positive > 0.5 else 'lower'}: {'over 0.999' if sure > 0.999 else f'{sure:.3f}'})."
         if mimics[name]:
-            text += f" On this design, a difference in {listed(mimics[name])}, which the model holds fixed, could mimic this."
+            text += (
+                f" On this design, a difference in {listed(mimics[name])}, which the model holds fixed, could mimic "
+                "this."
+            )
         kind = "ratio" if ratio else "difference"
         rows.append(
             (name, str(variable), *names, held, kind, estimate, lower, upper, p_positive, ", ".join(mimics[name]), text)

@@ -116,12 +116,15 @@ def _fixed(spec: Specification, dropped: list[str], kept: list[str]) -> Finding:
 
 def _not_identified(labels: list[str]) -> Finding:
     if len(labels) == 1:
-        message = f"{labels[0]} is not identified: the choices say nothing of it, so its estimate is just its prior. Fix or remove it."
+        message = (
+            f"{labels[0]} is not identified: the choices say nothing of it, so its estimate is just its prior. Fix or "
+            "remove it."
+        )
     else:
         message = (
-            f"{listed(labels, 20)} are not identified: they are confounded, so that some change in all of them together "
-            "leaves every choice as likely as before, and their estimates rest on the priors. Fix or remove one of them, "
-            "or vary more conditions between each participant's trials."
+            f"{listed(labels, 20)} are not identified: they are confounded, so that some change in all of them "
+            "together leaves every choice as likely as before, and their estimates rest on the priors. Fix or remove "
+            "one of them, or vary more conditions between each participant's trials."
         )
     return Finding("untrusted", "not_identified", message)
 
@@ -141,9 +144,9 @@ def _formula_findings(setup: Setup) -> list[Finding]:
         within = dict.fromkeys(tuple(each for each in term if layout.codings[each].within) for term in formula.terms)
         if bare := [":".join(map(str, term)) for term in within if term and set(term) not in slopes]:
             message = (
-                f"{name} depends on {listed(bare)}, which changes within participants, but has no random slope for it. If "
-                "the effect differs between participants, its interval is too narrow. Use "
-                f"(1 + {' + '.join(bare)}|participant) in the formula."
+                f"{name} depends on {listed(bare)}, which changes within participants, but has no random slope for "
+                "it. If the effect differs between participants, its interval is too narrow. Use (1 + "
+                f"{' + '.join(bare)}|participant) in the formula."
             )
             findings.append(Finding("warning", "no_random_slope", message))
     return findings

@@ -29,7 +29,8 @@ def convergence(population: pd.DataFrame, participants: pd.DataFrame, diverging:
     if r_hat.max() > R_HAT[0]:
         message = (
             f"The chains disagree: R-hat is {r_hat.max():.3f} for {names[r_hat.argmax()]}, and should be at most "
-            f"{R_HAT[0]}. Take more warm-up and draws (--warmup, --draws). If it stays high, fix a parameter or narrow its prior."
+            f"{R_HAT[0]}. Take more warm-up and draws (--warmup, --draws). If it stays high, fix a parameter or "
+            "narrow its prior."
         )
         findings.append(Finding("untrusted" if r_hat.max() > R_HAT[1] else "warning", "r_hat", message))
     if ess.min() < ESS[0]:
@@ -40,8 +41,8 @@ def convergence(population: pd.DataFrame, participants: pd.DataFrame, diverging:
         findings.append(Finding("untrusted" if ess.min() < ESS[1] else "warning", "ess", message))
     if diverging.mean() > DIVERGENT_SHARE[0]:
         message = (
-            f"{diverging.sum():,} of {diverging.size:,} transitions were divergences, so the sampler may have missed part "
-            "of the posterior. Raise --target-accept towards 0.999, or narrow the priors."
+            f"{diverging.sum():,} of {diverging.size:,} transitions were divergences, so the sampler may have missed "
+            "part of the posterior. Raise --target-accept towards 0.999, or narrow the priors."
         )
         findings.append(
             Finding("untrusted" if diverging.mean() > DIVERGENT_SHARE[1] else "warning", "divergences", message)
@@ -69,14 +70,17 @@ def still_the_prior(layout: Layout, draw: Draw) -> list[Finding]:
     findings = []
     if names:
         message = (
-            f"The posterior is still the prior for {listed(names, 12)}: the data have hardly narrowed it. Do not report "
-            "it as a result. Collect more trials or participants, vary the conditions more, or fix it."
+            f"The posterior is still the prior for {listed(names, 12)}: the data have hardly narrowed it. Do not "
+            "report it as a result. Collect more trials or participants, vary the conditions more, or fix it."
         )
         findings.append(Finding("warning", "still_the_prior", message))
     random = draw.personal[..., : len(layout.personal_spread), :]
     random = random - random.mean(axis=-1, keepdims=True)
     explained = (random.mean(axis=(0, 1)) ** 2).sum(axis=-1) / (random**2).mean(axis=(0, 1)).sum(axis=-1)
     if flat := [label(each) for each, share in zip(layout.personal, explained, strict=False) if share < _FLAT]:
-        message = f"These data do not tell participants apart on {listed(flat, 12)}: each one's estimate is mostly the group's."
+        message = (
+            f"These data do not tell participants apart on {listed(flat, 12)}: each one's estimate is mostly the "
+            "group's."
+        )
         findings.append(Finding("note", "no_individual_differences", message))
     return findings

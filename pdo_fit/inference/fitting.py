@@ -138,8 +138,8 @@ def _approximate(setup: Setup, sampler: Sampler, rng: np.random.Generator) -> Ou
     method = approximate.laplace if sampler.method == "map" else approximate.variational
     samples, settled = method(whiten(setup), rng, sampler.draws)
     message = (
-        f"This is an approximate fit ({sampler.method}), for a quick look: its intervals may be too narrow or misplaced. "
-        "Fit again with --method nuts before you report it."
+        f"This is an approximate fit ({sampler.method}), for a quick look: its intervals may be too narrow or "
+        "misplaced. Fit again with --method nuts before you report it."
     )
     findings = [Finding("warning", "approximate", message)]
     if not settled:

@@ -112,7 +112,10 @@ def numpyro_model(setup: Setup) -> Draw:
 
 
 def prior_draws(layout: Layout, rng: np.random.Generator, *shape: int) -> Draw:
-    """Draws from the prior of `numpyro_model`, with the leading axes `shape`. They are made in NumPy, with no compiling."""
+    """Draws from the prior of `numpyro_model`, with the leading axes `shape`.
+
+    They are made in NumPy, with no compiling.
+    """
 
     def each(unknowns: Sequence[Any], *more: int) -> np.ndarray:
         draws = [unknown.prior.scipy.rvs((*shape, *more), rng) for unknown in unknowns]

@@ -47,7 +47,8 @@ def find_guide(setup: Setup) -> Guide:
         shared_step, personal_step, shared_variance, personal_variance = _newton(
             information, shared - shared_mean, personal - personal_mean, shared_sd, personal_sd
         )
-        # Steps are capped, and shrink, because the information of a near-perfect chooser vanishes where its score does not.
+        # Steps are capped, and shrink, because the information of a near-perfect chooser vanishes where its score does
+        # not.
         cap = 1 / (1 + round_ / 5)
         change = np.abs(predict(layout.owners, layout.design, shared_step, personal_step.T)).max(axis=0)
         each_change = np.zeros(n_people)

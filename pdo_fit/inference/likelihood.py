@@ -31,6 +31,14 @@ class Cells(NamedTuple):
     conditions: dict[str, Array]  # each [cell]
     previous: Array | None  # [step, cell]: the previous trial's choices, where stickiness needs them
 
+    def without_regular_profile(self) -> "Cells":
+        """Leaves `profile` out if it runs 0, 1, …, 0, 1, …, so that `Kernel.play` need not gather, nor its gradient
+        scatter.
+        """
+        cycle = np.arange(self.profile.max() + 1)
+        regular = np.array_equal(self.profile, np.tile(cycle, len(self.profile) // len(cycle)))
+        return self._replace(profile=None) if regular else self
+
 
 @dataclass(frozen=True)
 class Kernel:
@@ -52,7 +60,12 @@ class Kernel:
 
     def play(self, natural: Array, cells: Cells) -> Play:
         """Solve every cell, for the varying parameters' values `[parameter, profile]`."""
-        by_cell = dict(zip(self.varying, natural[:, cells.profile], strict=True))
+        if cells.profile is None:
+            length = max((leaf.shape[-1] for leaf in jax.tree.leaves(cells)), default=natural.shape[1])
+            natural = jnp.tile(natural, length // natural.shape[1])
+        else:
+            natural = natural[:, cells.profile]
+        by_cell = dict(zip(self.varying, natural, strict=True))
         return self.player.play(self.graph, {**dict(self.constants), **cells.conditions, **by_cell}, cells.previous)
 
     def log_policy(self, natural: Array, cells: Cells) -> Array:
@@ -127,11 +140,7 @@ def group_cells(
     conditions = {name: values for name, values in columns.items() if name not in constants}
 
     keys = pd.DataFrame(dict(enumerate([*conditions.values(), *([] if previous is None else previous.T), profile])))
-    cell = keys.groupby(list(keys.columns)).ngroup().to_numpy()
-    first = np.unique(cell, return_index=True)[1]
-    # Spare cells, which no trial is in, round the number up, so that similar studies share compiled code.
-    grain = 2 ** max(len(first).bit_length() - 4, 0)
-    first = np.pad(first, (0, -len(first) % grain), mode="edge")
+    cell, first = _arrange(keys.groupby(list(keys.columns)).ngroup().to_numpy(), profile)
     cells = Cells(
         profile[first],
         {name: values[first] for name, values in conditions.items()},
@@ -142,10 +151,33 @@ def group_cells(
     graph = player.graph({**constants, **cells.conditions, **dict.fromkeys(varying)})
     if (entries := len(graph) * len(task.actions) * len(first)) > MAX_POLICY_ENTRIES:
         raise InputError(
-            f"The study needs {len(first):,} policies of {len(graph):,} decision nodes: {entries:,} probabilities, where "
-            f"the limit is {MAX_POLICY_ENTRIES:,}. Round the conditions and covariates so that more trials share a policy."
+            f"The study needs {len(first):,} policies of {len(graph):,} decision nodes: {entries:,} probabilities, "
+            f"where the limit is {MAX_POLICY_ENTRIES:,}. Round the conditions and covariates so that more trials "
+            "share a policy."
         )
     return Kernel(player, graph, tuple(varying), tuple(sorted(constants.items()))), cells, cell
+
+
+def _arrange(group: np.ndarray, profile: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each trial's cell, and a trial that stands for each cell.
+
+    Spare cells, which no trial is in, round their number up, so that similar studies share compiled code, and give all
+    profiles equally many where that wastes little.
+    """
+
+    def rounded_up(count: int) -> int:
+        return count + -count % 2 ** max(count.bit_length() - 4, 0)
+
+    first = np.unique(group, return_index=True)[1]
+    owner = profile[first]
+    each = np.bincount(owner)
+    depth = rounded_up(int(each.max()))
+    if not each.all() or depth * len(each) > 1.25 * len(first):
+        return group, np.pad(first, (0, rounded_up(len(first)) - len(first)), mode="edge")
+    place = pd.Series(owner).groupby(owner).cumcount().to_numpy() * len(each) + owner
+    example = np.tile(first[np.unique(owner, return_index=True)[1]], depth)
+    example[place] = first
+    return place[group], example
 
 
 def is_sticky(varying: Sequence[str], fixed: Mapping[str, float]) -> bool:
@@ -166,7 +198,10 @@ def forced_moves(table: pd.DataFrame, horizon: int) -> np.ndarray:
 def likelihood_of(
     player: Player, data: Choices, profile: np.ndarray, varying: Sequence[str], fixed: Mapping[str, float]
 ) -> Likelihood:
-    """Count the choices in `data`. `profile[trial]` says which trials share their values of the `varying` parameters."""
+    """Count the choices in `data`.
+
+    `profile[trial]` says which trials share their values of the `varying` parameters.
+    """
     task, table = player.task, data.table
     actions = data._codes("action", tuple(task.actions), range(1, task.horizon + 1))
     forced = forced_moves(table, task.horizon)
@@ -205,9 +240,9 @@ def _walk(kernel: Kernel, data: Choices, actions: np.ndarray) -> np.ndarray:
             row = int(lost[0])
             cause = "cannot happen in the agent's own model" if node[row] == IMPOSSIBLE else "ends the trial"
             raise InputError(
-                f"{data._where(row)}: observation_{step} '{task.observations[seen[row, step]]}' {cause}, so the agent has "
-                f"no policy after it ({lost.size:,} such trials). Read the data with the task that the model uses, and "
-                "keep any believed probability away from 0 and 1."
+                f"{data._where(row)}: observation_{step} '{task.observations[seen[row, step]]}' {cause}, so the agent "
+                f"has no policy after it ({lost.size:,} such trials). Read the data with the task that the model "
+                "uses, and keep any believed probability away from 0 and 1."
             )
         nodes[:, step] = node.clip(0)
         node = graph.child[nodes[:, step], actions[:, step], seen[:, step + 1]]

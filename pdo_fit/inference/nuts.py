@@ -1,7 +1,8 @@
 """Run NumPyro's NUTS on a target, in parallel chains, a few dozen transitions at a time.
 
-One compiled function serves warm-up and sampling, every chain, and every data set of the same shape. On a CPU each chain
-calls it from a thread of its own, which needs no set-up before JAX starts; on an accelerator the chains are vectorised.
+One compiled function serves warm-up and sampling, every chain, and every data set of the same shape. On a CPU each
+chain calls it from a thread of its own, which needs no set-up before JAX starts; on an accelerator the chains are
+vectorised.
 """
 
 import os
@@ -54,8 +55,7 @@ def _kernels(
         target_accept_prob=accept,
         trajectory_length=None,
         max_tree_depth=MAX_TREE_DEPTH,
-        adapt_mass_matrix=not os.environ.get("NOMASS"),
-        rng_key=jax.random.key(seed, impl=os.environ.get("IMPL", "threefry2x32")),
+        rng_key=jax.random.key(seed, impl="philox4x32"),
     )
     return state._replace(energy=state.potential_energy), transition
 

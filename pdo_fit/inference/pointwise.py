@@ -1,4 +1,7 @@
-"""The log-likelihood of each trial and replicated choices, for each draw. Both are large, so they are made on request."""
+"""The log-likelihood of each trial and replicated choices, for each draw.
+
+Both are large, so they are made on request.
+"""
 
 import numpy as np
 import pandas as pd

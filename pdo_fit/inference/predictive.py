@@ -21,8 +21,14 @@ MISFIT = 0.01  # a predictive p-value below this fails
 _MOST_KEPT = 20_000_000  # replicated counts held at once; a study with more rows uses fewer draws, down to 100
 _REMEDIES = {
     "condition": "Check the task's options and payoffs, and try freeing lapse or curiosity, or another agent.",
-    "time": "Behaviour changes as the experiment goes on: add the trial, block or session to a formula, or leave out early trials.",
-    "previous": "Choices depend on the previous trial: try freeing stickiness. If they follow its outcome, participants are learning, which this model leaves out.",
+    "time": (
+        "Behaviour changes as the experiment goes on: add the trial, block or session to a formula, or leave out "
+        "early trials."
+    ),
+    "previous": (
+        "Choices depend on the previous trial: try freeing stickiness. If they follow its outcome, participants are "
+        "learning, which this model leaves out."
+    ),
 }
 
 

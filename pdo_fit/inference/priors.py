@@ -128,7 +128,10 @@ class PriorVector:
         return cls(families, tuple(np.array([priors[i].args for i in places]).T for _, places in families))
 
     def constrain(self, free: Array) -> tuple[Array, Array]:
-        """Map unbounded `[entry, ...]` into the priors' supports. Also returns the log-density of the unbounded values."""
+        """Map unbounded `[entry, ...]` into the priors' supports.
+
+        Also returns the log-density of the unbounded values.
+        """
         parts, log_density = [], jnp.zeros(())
         for (family, places), args in zip(self.families, self.args, strict=True):
             prior = _distribution(family, args.reshape(args.shape + (1,) * (free.ndim - 1)))

@@ -19,7 +19,8 @@ class Result:
     Attributes:
         groups: ArviZ's groups; `latent`, with the fields of a `Draw`; and `population` and `prior_population`, with the
             `values` of the population table's rows.
-        tables: `population`, `participants`, `trials` and `left_out`; later `contrasts`, `derived`, `checks` and `misfit`.
+        tables: `population`, `participants`, `trials` and `left_out`; later `contrasts`, `derived`, `checks` and
+            `misfit`.
         about: How the fit was made, as JSON values. docs/formats.md lists the keys.
     """
 

@@ -13,7 +13,8 @@ from pdo_fit.errors import InputError, listed
 from pdo_fit.inference.defaults import link_centres, open_parameters, resolve
 from pdo_fit.inference.fitting import check_count
 from pdo_fit.inference.hierarchy import prior_draws
-from pdo_fit.inference.layout import Draw, Layout, lay_out
+from pdo_fit.inference.laying_out import lay_out
+from pdo_fit.inference.layout import Draw, Layout
 from pdo_fit.inference.setup import Setup
 from pdo_fit.inference.simulator import play
 from pdo_fit.inference.specification import Specification
@@ -30,7 +31,8 @@ class Simulation:
 
     Attributes:
         choices: One row a trial, as a choices file has them.
-        truth: Each participant's true values on the natural scale, with a row for each set of covariates that moves them.
+        truth: Each participant's true values on the natural scale, with a row for each set of covariates that moves
+            them.
     """
 
     choices: pd.DataFrame
@@ -153,7 +155,10 @@ def from_draw(
 
 
 def from_posterior(setup: Setup, draws: Draw, design: pd.DataFrame | None, rng: np.random.Generator) -> Simulation:
-    """The fitted participants at one of `[chain, draw]`. On a new design they keep what was constant for each of them."""
+    """The fitted participants at one of `[chain, draw]`.
+
+    On a new design they keep what was constant for each of them.
+    """
     trials = setup.data.table
     if design is not None:
         by_person = trials.filter(regex=r"^(?!(action|observation|forced)_\d+$|trial$|session$)").groupby(

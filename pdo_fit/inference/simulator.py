@@ -33,7 +33,10 @@ def pick(rng: np.random.Generator, weights: np.ndarray) -> np.ndarray:
 def play(
     player: Player, trials: pd.DataFrame, values: Assigned, fixed: Mapping[str, float], rng: np.random.Generator
 ) -> pd.DataFrame:
-    """`trials` with moves filled in. A forced move is the one in `trials`, if that is on offer, and else a random one."""
+    """`trials` with moves filled in.
+
+    A forced move is the one in `trials`, if that is on offer, and else a random one.
+    """
     task = player.task
     steps = range(1, task.horizon + 1)
     kernel, cells, cell = group_cells(player, trials, values.profile, values.names, fixed)
@@ -104,8 +107,8 @@ def _run(
     for step in range(horizon):
         if (node == IMPOSSIBLE).any():
             raise InputError(
-                "The world produced an observation that cannot happen in the agent's own model, so the agent has no policy "
-                "after it. Keep any believed probability away from 0 and 1."
+                "The world produced an observation that cannot happen in the agent's own model, so the agent has no "
+                "policy after it. Keep any believed probability away from 0 and 1."
             )
         live, state, node = live[node >= 0], state[node >= 0], node[node >= 0]
         offered = available[node, :, cell[live]]

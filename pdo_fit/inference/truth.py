@@ -36,7 +36,8 @@ def assign(player: Player, trials: pd.DataFrame, truth: pd.DataFrame) -> Assigne
         if (bad := ~player.parameters[name].allows(values)).any():
             row = truth[bad].iloc[0]
             raise InputError(
-                f"In the table of parameters, {name} of {row['participant']} is {row[column]}, but {player.parameters[name].rule}."
+                f"In the table of parameters, {name} of {row['participant']} is {row[column]}, but "
+                f"{player.parameters[name].rule}."
             )
     keys = [name for name in truth if name in trials and name not in columns.values()]
     rows = pd.MultiIndex.from_frame(truth[keys])

@@ -1,9 +1,9 @@
 """The posterior in coordinates where it is close to a standard normal.
 
 Given the spreads and correlations, the guide's Gaussian likelihood and the priors make all coefficients and effects
-jointly normal, with a precision `L Lᵀ` and a mean `m`. The sampler moves `z`, and the unknowns are `m + L⁻ᵀ z`. With its
-log-Jacobian this is an exact change of variables however poor the guide is. It is non-centred where the data say little,
-and centred where they say much.
+jointly normal, with a precision `L Lᵀ` and a mean `m`. The sampler moves `z`, and the unknowns are `m + L⁻ᵀ z`. With
+its log-Jacobian this is an exact change of variables however poor the guide is. It is non-centred where the data say
+little, and centred where they say much.
 """
 
 from dataclasses import dataclass, field
@@ -15,6 +15,7 @@ import numpy as np
 import numpyro.distributions as dist
 from jax.scipy.linalg import solve_triangular
 
+from pdo_fit.inference.batched import gram, inverse_root, product
 from pdo_fit.inference.hierarchy import LKJ_CONCENTRATION, lower_triangle
 from pdo_fit.inference.laplace import find_guide
 from pdo_fit.inference.layout import PARTICIPANT, Block, Design, Draw, predict
@@ -156,32 +157,20 @@ def _solve(
     else:
         shared = shared + jnp.pad(shared_sd**-2, (n_coefficients, 0))[:, None] * np.eye(n_shared, n_shared + 1)
 
-    # The Cholesky factorisation is written out, along the participants: LAPACK is slow on a batch of tiny matrices.
-    matrix = personal + jnp.pad(
-        precision, [(0, n_personal - len(precision)), (0, personal.shape[1] - len(precision)), (0, 0)]
-    )
-    rows, scales = [], []
-    for d in range(n_personal):
-        scales.append(jax.lax.rsqrt(matrix[0, 0]))
-        rows.append(matrix[0, 1:] * scales[d])
-        matrix = matrix[1:, 1:] - rows[d][: n_personal - d - 1, None] * rows[d]
-
-    if rows:
-        log_jacobian += jnp.log(jnp.stack(scales)).sum()
-        carried = jnp.stack([row[-n_shared - 1 :] for row in rows], axis=1).reshape(n_shared + 1, -1)
-        shared = shared - (carried @ carried.T)[:-1]
+    if n_personal:
+        padding = [(0, n_personal - len(precision))] * 2 + [(0, 0)]
+        root, log_scale = inverse_root(personal[:, :n_personal] + jnp.pad(precision, padding))
+        carried = product(root, personal[:, n_personal:])
+        shared = shared - gram(carried)[:-1]
+        log_jacobian += log_scale
     if n_shared:
         factor = jnp.linalg.cholesky(shared[:, :-1], symmetrize_input=False)
-        z_shared = solve_triangular(
-            factor, z_shared + solve_triangular(factor, shared[:, -1], lower=True), lower=True, trans=1
-        )
+        inverse = solve_triangular(factor, np.eye(n_shared), lower=True)
+        z_shared = (z_shared + inverse @ shared[:, -1]) @ inverse
         log_jacobian -= jnp.log(jnp.diag(factor)).sum()
-    if rows:
-        target = z_personal + (jnp.append(-z_shared, 1.0) @ carried).reshape(z_personal.shape)
-        solved: list[Array] = []
-        for d in reversed(range(n_personal)):
-            solved.insert(0, (target[d] - sum(rows[d][i] * later for i, later in enumerate(solved))) * scales[d])
-        z_personal = jnp.stack(solved)
+    if n_personal:
+        z_personal = z_personal + (jnp.append(-z_shared, 1.0)[:, None] * carried).sum(axis=1)
+        z_personal = (root * z_personal[:, None]).sum(axis=0)
     return jnp.concatenate([z_shared, given]), z_personal, log_jacobian
 
 
@@ -223,7 +212,7 @@ def whiten(setup: Setup) -> Whitened:
         (tuple(layout.owners[0].argmax(axis=0).tolist()), tuple(layout.owners[1].argmax(axis=0).tolist())),
         layout.blocks,
         tuple(layout.shared_spread.tolist()),
-        likelihood.cells,
+        likelihood.cells.without_regular_profile(),
         likelihood.counts_by_level,
         layout.design,
         PriorVector.of([each.prior for each in layout.shared if each.prior]),

@@ -65,7 +65,8 @@ def build_graph(
     advance: Callable[[Any, int | None, int], Hashable | None],
     key: Callable[[np.ndarray], bytes] = log_key,
 ) -> Graph:
-    """Walk forward from the start. Two histories merge if their contexts are equal and their beliefs are at every probe.
+    """Walk forward from the start. Two histories merge if their contexts are equal and their beliefs are at every
+    probe.
 
     Args:
         dynamics: The task's probability arrays, with a last axis over probes: values of whatever they depend on.
@@ -95,8 +96,9 @@ def build_graph(
             n_nodes += 1
             if n_nodes > limit:
                 raise InputError(
-                    f"The task is too large to solve exactly: its belief graph has more than {limit:,} decision nodes. "
-                    "Shorten the horizon, or let its rules name `memory` in place of `history`, so that histories merge."
+                    f"The task is too large to solve exactly: its belief graph has more than {limit:,} decision "
+                    "nodes. Shorten the horizon, or let its rules name `memory` in place of `history`, so that "
+                    "histories merge."
                 )
             frontier[name] = (len(frontier), context, belief)
         return frontier[name][0]

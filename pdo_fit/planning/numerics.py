@@ -4,6 +4,7 @@ That axis has length 1 in an array that is the same for all trials. Arrays stay 
 that constants are worked out once and not in every gradient.
 """
 
+import math
 from types import ModuleType
 
 import jax
@@ -14,6 +15,7 @@ from pdo_fit.tasks.quantities import Array
 
 # The log-probability of an action that is not on offer: exp gives exactly 0, and a count of 0 times it gives no NaN.
 NEVER = -1e100
+_SMALL = 16  # sums of up to this many products are not worth a call to a matrix library
 
 
 def namespace(*arrays: Array) -> ModuleType:
@@ -30,11 +32,13 @@ def contract(subscripts: str, left: Array, right: Array) -> Array:
     xp = namespace(left, right)
     inputs, out = subscripts.split("->")
     first, second = inputs.split(",")
-    if left.shape[-1] == 1:
+    sizes = dict(zip(first + second, left.shape[:-1] + right.shape[:-1], strict=True))
+    small = xp is jnp and math.prod(size for axis, size in sizes.items() if axis not in out) <= _SMALL
+    if left.shape[-1] == 1 and not small:
         return xp.einsum(f"{first},{second}z->{out}z", left[..., 0], right)
-    if right.shape[-1] == 1:
+    if right.shape[-1] == 1 and not small:
         return xp.einsum(f"{first}z,{second}->{out}z", left, right[..., 0])
-    # A batch of tiny matrix products is slow; a product and a sum vectorise along the batch.
+    # Tiny matrix products are slow; a product and a sum vectorise along the batch.
     axes = out + "".join(sorted(set(first + second) - set(out)))
 
     def aligned(array: Array, own: str) -> Array:

@@ -102,7 +102,10 @@ def assemble(
     available: Sequence[Array],
     log_priors: Sequence[Array],
 ) -> Problem:
-    """Put numbers on a graph. Beliefs are the graph's own where the dynamics are constants, and recomputed otherwise."""
+    """Put numbers on a graph.
+
+    Beliefs are the graph's own where the dynamics are constants, and recomputed otherwise.
+    """
     constant = all(isinstance(array, np.ndarray) and array.shape[-1] == 1 for array in dynamics.values())
     mass = dynamics["initial"][None]
     if "first_observation" in dynamics:

@@ -1,6 +1,7 @@
 """Whole paths, one at a time: the preference model as a table, and the three recursions of Theorem 4.
 
-A path is a tuple of `(action, state, observation)` indices, whose first entry is `(-1, s0, o0)`. The batch has length 1.
+A path is a tuple of `(action, state, observation)` indices, whose first entry is `(-1, s0, o0)`. The batch has length
+1.
 """
 
 from collections import defaultdict

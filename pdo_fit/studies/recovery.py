@@ -55,7 +55,10 @@ def recover(
     )
     untrusted = sum(not part["trusted"].all() for part in parts)
     if untrusted:
-        message = f"{untrusted} of {replicates} fits did not converge or were not identified. Take more draws, or free fewer parameters."
+        message = (
+            f"{untrusted} of {replicates} fits did not converge or were not identified. Take more draws, or free "
+            "fewer parameters."
+        )
         findings = [*findings, Finding("untrusted", "replicates", message)]
     sizes = {"participants": parts[0]["participant"].nunique(), "replicates": replicates, "untrusted": untrusted}
     quick = None if sampler.method == "nuts" else sampler.method

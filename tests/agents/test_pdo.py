@@ -51,7 +51,7 @@ def test_maximises_equation_1_over_whole_paths(seed, first, by_history, sparse):
     policy = pf.solve(task, beta=beta, habit_a1=habit)
     table = tabulate(policy, paths)
     weights = np.exp([habit * (action == "a1") for action in task.actions])
-    prior = dict.fromkeys(table, dict(zip(task.actions, weights / weights.sum(), strict=True)))
+    prior = {history: dict(zip(task.actions, weights / weights.sum(), strict=True)) for history in table}
 
     utility, kl = utility_and_kl(paths, table, prior)
     np.testing.assert_allclose(
