@@ -23,6 +23,7 @@ _HOMES = {
     "Policy": "agents.policy",
     "solve": "agents.policy",
     "register_agent": "agents.custom",
+    "register_learner": "agents.custom",
     "Finding": "inference.findings",
     "Free": "inference.specification",
     "Simulation": "inference.simulation",

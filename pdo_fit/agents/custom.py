@@ -1,4 +1,4 @@
-"""`register_agent`: a planner of the user's own, written for one decision at a time."""
+"""Agents of the user's own: planners, written for one decision, and learners, written for one trial."""
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
@@ -7,8 +7,9 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from pdo_fit.agents.agent import BETA, Agent
+from pdo_fit.agents.agent import BETA, Agent, Rule
 from pdo_fit.agents.registry import AGENTS, BUILT_IN
+from pdo_fit.agents.rules import OFFERED
 from pdo_fit.errors import InputError, listed, require_known
 from pdo_fit.planning.induction import Decision, Plan, induce
 from pdo_fit.planning.limits import is_infinite, is_open
@@ -50,21 +51,61 @@ def register_agent(
         parameters: Its parameters besides `beta`, the habits, `stickiness` and `lapse`.
         free: Which of `beta` and `parameters` a fit estimates unless told otherwise.
     """
+    own = {"beta": BETA, **(parameters or {})}
+    free = _checked(name, own, free, (*_OF_STEP, *_OF_DECISION), {"gain": gain, "backup": backup})
+    for role, function, more in (("gain", gain, ()), ("backup", backup, _OF_DECISION)):
+        require_known(arguments(function), [*own, *_OF_STEP, *more], "argument", f"The agent's {role}")
+    AGENTS[name] = Agent(name, own, partial(_plan, gain, backup), free)
+
+
+def register_learner(
+    name: str,
+    *,
+    start: Callable[..., Any],
+    update: Callable[..., Any],
+    logits: Callable[..., Any],
+    parameters: Mapping[str, Parameter],
+    free: Sequence[str] | None = None,
+    signals: Callable[..., Mapping[str, Array]] | None = None,
+) -> None:
+    """Add an agent that does not plan. It carries a state from trial to trial, and chooses with `pi ∝ pi0 exp logits`.
+
+    Each function is for one participant, is written with `jax.numpy`, and names what it needs: parameters, conditions,
+    and the arguments that docs/learning.md lists.
+
+    Args:
+        name: What `Model` and `--agent` call it. Registering a name again replaces that agent.
+        start: Returns the first state: an array, or a dict or tuple of arrays.
+        update: Returns the `state` after a trial, from its `actions`, `observations` and `utilities`.
+        logits: Returns a number for each action, or a dict of those that are not 0, from `state` and `history`.
+        parameters: Its parameters besides the habits, `stickiness` and `lapse`.
+        free: Those that a fit estimates unless told otherwise. By default, all of `parameters`.
+        signals: Takes what `update` takes, and returns named numbers for `Fit.regressors`.
+    """
+    rule = Rule(start, update, logits, signals)
+    functions = {role: each for role, each in rule._asdict().items() if role != "signals" or signals}
+    taken = [argument for offered in OFFERED.values() for argument in offered]
+    free = _checked(name, parameters, list(parameters) if free is None else free, taken, functions)
+    AGENTS[name] = Agent(name, dict(parameters), rule, free)
+
+
+def _checked(
+    name: str, own: Mapping[str, Parameter], free: Sequence[str], reserved: Sequence[str], functions: Mapping[str, Any]
+) -> tuple[str, ...]:
+    """Refuse a faulty declaration, and return the names of the free parameters."""
     if not isinstance(name, str) or not name.isidentifier() or name in BUILT_IN:
         raise InputError(f"An agent cannot be called {name!r}. Use letters and underscores, and no built-in's name.")
-    own = {"beta": BETA, **(parameters or {})}
     if wrong := [each for each, p in own.items() if not isinstance(p, Parameter) or isinstance(p.default, str)]:
         raise InputError(f"Declare {listed(wrong)} as pdo_fit.Parameter(default, support), with a number as default.")
-    taken = (*_OF_STEP, *_OF_DECISION, "stickiness", "lapse", "participant")
+    taken = (*reserved, "stickiness", "lapse", "participant")
     if clash := [each for each in own if each in taken or each.startswith("habit_")]:
         raise InputError(f"The name {listed(clash)} already has another meaning. Rename the agent's parameter.")
     free = (free,) if isinstance(free, str) else tuple(free)
     require_known(free, own, "parameter", "free")
-    for role, function, more in (("gain", gain, ()), ("backup", backup, _OF_DECISION)):
+    for role, function in functions.items():
         if not callable(function):
             raise InputError(f"The agent's {role} must be a function, not {function!r}.")
-        require_known(arguments(function), [*own, *_OF_STEP, *more], "argument", f"The agent's {role}")
-    AGENTS[name] = Agent(name, own, partial(_plan, gain, backup), free)
+    return free
 
 
 def _plan(gain: Callable[..., Array], backup: Callable[..., Array], problem: Problem, values: Values) -> Plan:

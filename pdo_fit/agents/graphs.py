@@ -5,6 +5,7 @@ from functools import lru_cache
 
 import numpy as np
 
+from pdo_fit.agents.memory import any_learned
 from pdo_fit.planning.graph import Graph, build_graph, log_key, support_key
 from pdo_fit.tasks import checks
 from pdo_fit.tasks.arrays import Values, arguments, is_traced
@@ -61,6 +62,7 @@ def _on_offer(task: Task, context: Context, generic: Values) -> list[str]:
 def _graph(task: Task, probes: Probes, key: Callable[[np.ndarray], bytes]) -> Graph:
     dynamics = task._dynamics({name: np.array(values) for name, values in probes})
     checks.distributions(dynamics)
+    dynamics = any_learned(task, dynamics)
     generic = _generic(task, _GENERIC_PROBES)
 
     def offered(context: Context) -> list[int]:

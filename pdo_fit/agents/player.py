@@ -6,10 +6,13 @@ from dataclasses import dataclass
 from functools import cache, cached_property, lru_cache
 from typing import Any, NamedTuple
 
+import jax.numpy as jnp
 import numpy as np
 
-from pdo_fit.agents.agent import Agent
+from pdo_fit.agents.agent import Agent, Rule
 from pdo_fit.agents.graphs import action_groups, graph_for
+from pdo_fit.agents.memory import Memory, believed, between
+from pdo_fit.agents.rules import OFFERED, Caller
 from pdo_fit.errors import InputError, listed, require_known
 from pdo_fit.planning.graph import Graph, Level
 from pdo_fit.planning.induction import Plan, with_lapse
@@ -48,7 +51,12 @@ class Player:
 
     @cached_property
     def parameters(self) -> dict[str, Parameter]:
-        common = dict.fromkeys(self.habits.values(), _HABIT) | _EXECUTION
+        learning = self.task.learning.parameters if self.task.learning else {}
+        common = learning | dict.fromkeys(self.habits.values(), _HABIT) | _EXECUTION
+        if clash := learning.keys() & self.agent.parameters.keys():
+            raise InputError(
+                f"{self.agent.name} has its own {listed(sorted(clash))}. Leave that part of the learning out."
+            )
         if clash := self.task._quantities.keys() & (self.agent.parameters.keys() | common.keys()):
             raise InputError(f"The agent already has a parameter called {listed(sorted(clash))}. Rename the task's.")
         leading = {name: self.agent.parameters[name] for name in self.agent.free}
@@ -63,6 +71,15 @@ class Player:
     def quantities(self) -> dict[str, Quantity]:
         return {**self.settable, **self.task.conditions}
 
+    @property
+    def rule(self) -> Rule | None:
+        return self.agent.plan if isinstance(self.agent.plan, Rule) else None
+
+    @property
+    def learns(self) -> bool:
+        """Whether a trial's policy depends on more than the choices of the one before."""
+        return bool(self.rule or self.task._carries_state or self.task._counts or self.task._drifts)
+
     def check(self, values: Values) -> None:
         """Refuse unknown names, and values outside their support."""
         require_known(values, self.quantities, "parameter or condition")
@@ -74,20 +91,33 @@ class Player:
         return {name: each.default for name, each in self.settable.items()} | self.task._complete(values)
 
     def graph(self, values: Values) -> Graph:
-        return graph_for(self.task, self.complete(values))
+        return graph_for(self.task._unmerged if self.rule else self.task, self.complete(values))
 
-    def play(self, graph: Graph, values: Values, previous: Array | None = None) -> Play:
-        """Solve a batch of trials. `previous[step, batch]` is the action chosen in the trial before, or -1."""
+    def play(self, graph: Graph, values: Values, previous: Array | None = None, memory: Memory | None = None) -> Play:
+        """Solve a batch of trials. `previous[step, batch]` is the action chosen in the trial before, or -1.
+
+        Without a `memory`, a learner is at its first trial.
+        """
         values = self.complete(values)
-        problem = self.problem(graph, values, previous)
-        plan = self.agent.plan(problem, values)
+        problem = self.problem(graph, values, previous, memory)
+        if isinstance(self.agent.plan, Rule):
+            caller = self.caller(graph, values)
+            plan = caller.plan(problem, memory.state if memory else caller("start", 1, {}))
+        else:
+            plan = self.agent.plan(problem, values)
         steps = zip(problem.steps, plan.log_policy, strict=True)
         return Play(problem, plan, [with_lapse(step, logs, values["lapse"]) for step, logs in steps])
 
-    def problem(self, graph: Graph, values: Values, previous: Array | None = None) -> Problem:
+    def problem(
+        self, graph: Graph, values: Values, previous: Array | None = None, memory: Memory | None = None
+    ) -> Problem:
         """The agent's planning problem, for complete `values`."""
         task = self.task
-        dynamics = task._dynamics(values)
+        dynamics = believed(task, values, memory.counts if memory else {})
+        recent = None if previous is None else np.arange(len(task.actions))[:, None] == previous[:, None]
+        if memory:
+            dynamics |= {} if memory.belief is None else {"initial": memory.belief}
+            recent = recent if memory.recent is None else memory.recent
         utility = _by_node(task.utility, lambda context: state_utility(dynamics, task._utility(context, values)))
         weights = _by_node(task.prior_policy, lambda context: self._log_weights(context, values))
 
@@ -98,8 +128,8 @@ class Player:
             logits = weight.stacked()
             # Steps with the same habits and the same offer share one normalisation.
             key: Hashable = step
-            if previous is not None and not is_zero(values["stickiness"]):
-                logits = logits + values["stickiness"] * (np.arange(len(task.actions))[:, None] == previous[step])
+            if recent is not None and not is_zero(values["stickiness"]):
+                logits = logits + values["stickiness"] * recent[step]
             elif isinstance(mask, np.ndarray) and len(weight.distinct) == 1:
                 key = (id(weight.distinct[0]), mask.shape, mask.tobytes())
             if key not in shared:
@@ -109,6 +139,33 @@ class Player:
                 )
             log_priors.append(shared[key])
         return assemble(graph, dynamics, [utility(level) for level in graph.levels], masks, log_priors)
+
+    def caller(self, graph: Graph, values: Values) -> Caller:
+        """For an agent with a rule, and complete `values`."""
+        assert self.rule
+        for role, offered in OFFERED.items():
+            require_known(arguments(getattr(self.rule, role)), [*offered, *values], "argument", f"The agent's {role}")
+
+        def available() -> Array:
+            masks = self.available(graph, values)
+            batch = max(mask.shape[-1] for mask in masks)
+            shapes = [(*level.child.shape[:2], batch) for level in graph.levels]
+            return jnp.concatenate(list(map(jnp.broadcast_to, masks, shapes)))
+
+        return Caller(
+            self.rule, self.task, graph, values, {"available": available, "model": lambda: self._model(graph, values)}
+        )
+
+    def _model(self, graph: Graph, values: Values) -> dict[str, Array]:
+        task = self.task
+        if set(arguments(task.utility)) & set(Context._fields):
+            raise InputError(
+                f"{self.agent.name} needs one utility for every move, and that of {task.name} depends on the step or "
+                "the history. Put what it depends on into the hidden state."
+            )
+        first = self.problem(graph, values).steps[0]
+        more = {"utility": task._utility(Context(), values), "log_prior": first.log_prior[0]}
+        return {**first.dynamics, **more, "between": between(task, values, first.dynamics["initial"])}
 
     def available(self, graph: Graph, values: Values) -> list[Array]:
         """For each level, `[node, action, batch]`: whether the action is on offer."""

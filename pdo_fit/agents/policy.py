@@ -65,8 +65,8 @@ class Policy:
 
     @cached_property
     def value(self) -> Array:
-        """`W / beta` at the start: for `pdo`, equation 1 at its maximum. With no β, or β = 0, the expected utility."""
-        beta, worth = self._values.get("beta", 0.0), self._play.plan.worth[0]
+        """`W / beta` at the start: for `pdo`, equation 1 at its maximum. With no plan or no β, the expected utility."""
+        beta, worth = 0.0 if self._player.rule else self._values.get("beta", 0.0), self._play.plan.worth[0]
         if is_infinite(beta):
             return _number(worth)
         xp = namespace(beta, worth)
@@ -138,7 +138,7 @@ def solve(task: Task, agent: str = "pdo", **values: Array) -> Policy:
 
 
 def _played(player: Player, values: Values) -> Policy:
-    unbounded = isinstance(beta := values.get("beta"), Real) and is_infinite(beta)
+    unbounded = not player.rule and isinstance(beta := values.get("beta"), Real) and is_infinite(beta)
     player.check({**values, "beta": 1.0} if unbounded else values)
     if many := [name for name, value in values.items() if np.ndim(value)]:
         raise InputError(f"solve takes one number for {many[0]}. For several, use jax.vmap.")

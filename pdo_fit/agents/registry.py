@@ -5,10 +5,14 @@ from pdo_fit.agents.efe import EFE
 from pdo_fit.agents.expected_value import EXPECTED_VALUE
 from pdo_fit.agents.habit import HABIT
 from pdo_fit.agents.pdo import PDO
+from pdo_fit.agents.q_learning import Q_LEARNING
 from pdo_fit.agents.sophisticated import SOPHISTICATED
+from pdo_fit.agents.variational import VARIATIONAL
+from pdo_fit.agents.win_stay_lose_shift import WIN_STAY_LOSE_SHIFT
 from pdo_fit.errors import require_known
 
-AGENTS = {agent.name: agent for agent in [PDO, EXPECTED_VALUE, EFE, SOPHISTICATED, HABIT]}
+_PLANNERS = [PDO, EXPECTED_VALUE, EFE, SOPHISTICATED]
+AGENTS = {agent.name: agent for agent in [*_PLANNERS, HABIT, VARIATIONAL, Q_LEARNING, WIN_STAY_LOSE_SHIFT]}
 BUILT_IN = frozenset(AGENTS)
 
 

@@ -13,7 +13,7 @@ from pdo_fit.tasks.task import Context, Task
 def utilities_on(task: Task, graph: Graph, values: Values) -> list[ByNode]:
     """For each level, arrays `[action, state, next state, observation, batch]`, in which any axis may have length 1."""
     asked = [name for name in Context._fields if name in arguments(task.utility)]
-    utility = cache(lambda context: np.asarray(task._utility(context, values)))
+    utility = cache(lambda context: task._utility(context, values))
     by_level = []
     for level in graph.levels:
         seen: dict[Context, int] = {}

@@ -48,7 +48,7 @@ def recover_models(
     named = _named(models, Model, lambda model: model._spec.player.agent.name)
     if taken := [name for name in named if name in NO_WINNER]:
         raise InputError(f"The confusion matrix has its own column '{taken[0]}'. Give the model another name.")
-    if len({model.task for model in named.values()}) > 1:
+    if len({model.task._without_learning for model in named.values()}) > 1:
         raise InputError("The models have different tasks. Make the task once, and give that one to every model.")
     settings, seed = Sampler(**sampler), settle_seed(seed)
     simulators, pilots = {}, {}

@@ -1,6 +1,7 @@
 """`Fit`: a posterior, and what can be read from it."""
 
 import copy
+from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
@@ -10,7 +11,7 @@ import pandas as pd
 from pdo_fit.api.inputs import Table, as_design
 from pdo_fit.choices.table import Choices
 from pdo_fit.files import PathLike
-from pdo_fit.inference import contrasts, derived, pointwise, predictive, records, simulation, storage
+from pdo_fit.inference import contrasts, derived, pointwise, predictive, records, regressors, simulation, storage
 from pdo_fit.inference.arviz_versions import inference_data
 from pdo_fit.inference.findings import Finding
 from pdo_fit.inference.fitting import check_count, settle_seed
@@ -20,7 +21,12 @@ from pdo_fit.inference.setup import Setup
 from pdo_fit.inference.summaries import marked
 from pdo_fit.tasks.task import Task
 
-_TABLES = {"contrasts": contrasts.contrasts, "derived": derived.derived, "decompose": derived.decompose}
+_TABLES = {
+    "contrasts": contrasts.contrasts,
+    "derived": derived.derived,
+    "decompose": derived.decompose,
+    "regressors": regressors.regressors,
+}
 
 
 class Fit:
@@ -61,6 +67,10 @@ class Fit:
         is `energy` plus the effort. An agent with no β, or a very large task, has only `entropy` and `epistemic_value`.
         """
         return self._table("decompose")
+
+    def regressors(self) -> pd.DataFrame:
+        """Each trial's beliefs, prediction error, information gain and effort: a row for each trial and `quantity`."""
+        return self._table("regressors")
 
     def checks(self) -> pd.DataFrame:
         """Observed choice rates beside prior and posterior predictive bands. `participant` is empty for the group."""
@@ -128,8 +138,11 @@ class Fit:
 
     def save(self, path: PathLike) -> None:
         """Write a netCDF file that `load` and ArviZ open. It holds every table, so that they need no task later."""
-        for name in (*_TABLES, "checks"):
+        for name in ("contrasts", "derived", "decompose", "checks"):
             self._table(name)
+        if self._result.about["model"]["learns"]:
+            with suppress(regressors.TooManyRowsError):
+                self.regressors()
         storage.save(self._result, path, self._observed)
 
     @cached_property

@@ -17,7 +17,7 @@ TaskName = Annotated[
     Option(
         "--task",
         metavar="NAME|FILE.py:FUNCTION",
-        help="tmaze (the default), cue_bandit, or your own.",
+        help="tmaze (the default), cue_bandit, reversal_tmaze, run_and_tumble, or your own.",
         rich_help_panel=_MODEL,
     ),
 ]

@@ -13,6 +13,7 @@ _KINDS: dict[str, Any] = {
     "correlate": bool | list,
     "settings": dict,
     "parameters": dict,
+    "learning": dict,
     "levels": dict,
     "columns": dict,
     "labels": dict,

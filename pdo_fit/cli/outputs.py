@@ -36,6 +36,8 @@ def write_fit(fit: Fit, folder: Path) -> None:
 def write_report(fit: Fit, folder: Path) -> None:
     for table in (fit.population, fit.participants, fit.contrasts, fit.derived):
         write_csv(table(), folder / f"{table.__name__}.csv")
+    if "regressors" in fit._result.tables:
+        write_csv(fit.regressors(), folder / "regressors.csv")
     fit.report(folder / "report.html")
 
 

@@ -61,6 +61,9 @@ def _model(reference: str, agent: str, file: dict[str, Any], flagged: dict[str, 
     factory = loading.find_factory(reference)
     options, settings = loading.options_of(factory), {**file.get("settings", {}), **flagged}
     task = loading.make_task(factory, reference, {name: value for name, value in settings.items() if name in options})
+    if "learning" in file:
+        require_known(file["learning"], ["state", "counts", "habit", "across_sessions"], "key", "[learning]")
+        task = task.with_learning(**file["learning"])
     known = player_for(task, find_agent(agent)).settable
     require_known(file.get("settings", {}), [*options, *task.conditions, *known], "name", "[settings]")
     require_known(flagged, [*options, *task.conditions, *known], "name", "--set")

@@ -1,5 +1,4 @@
-"""Quick looks at a posterior: a normal approximation in the target's coordinates, at its mode or by variational
-inference.
+"""Quick looks at a posterior: a normal approximation, at its mode or by variational inference.
 
 In the whitened coordinates the effects are all but integrated out, so the mode does not collapse onto a spread of zero
 as the joint mode of a hierarchical model does.

@@ -32,4 +32,7 @@ def _options() -> dict[str, Any]:
         jax.config.update("jax_compilation_cache_dir", str(platformdirs.user_cache_path("pdo-fit") / "jax"))
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
         compilation_cache.reset_cache()
-    return dict(_CPU_OPTIONS) if jax.default_backend() == "cpu" else {}
+    if jax.default_backend() != "cpu":
+        return {}
+    # JAX 0.10 alone still has the older code generator, which compiles these programs a third faster.
+    return _CPU_OPTIONS | ({"xla_cpu_use_fusion_emitters": False} if jax.__version_info__[:2] == (0, 10) else {})

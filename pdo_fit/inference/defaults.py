@@ -11,6 +11,7 @@ from pdo_fit.inference.findings import Finding
 from pdo_fit.inference.identifiability import confounded, generic_information, label
 from pdo_fit.inference.information import by_unknown
 from pdo_fit.inference.layout import PARTICIPANT
+from pdo_fit.inference.likelihood import require_possible
 from pdo_fit.inference.priors import Prior
 from pdo_fit.inference.setup import Setup, set_up
 from pdo_fit.inference.specification import Free, Specification
@@ -18,13 +19,15 @@ from pdo_fit.tasks.task import DYNAMICS
 
 
 def _candidates(spec: Specification) -> tuple[list[str], list[str], list[str]]:
-    """The utility parameters; those and the agent's others that are free if identified; and the prior policy's."""
+    """The utility parameters; those and all others that are free if identified; and the prior policy's."""
     player, task = spec.player, spec.player.task
     of_utility = [
         name for name in task._needs("utility") if name in task.parameters and name not in task._needs(*DYNAMICS)
     ]
     habits = [*player.habits.values(), *(name for name in task._needs("prior_policy") if name in task.parameters)]
-    return of_utility, [*of_utility, *player.agent.free_if_identified], habits
+    of_learning = [name for name in task._needs("between") if name in task.parameters]
+    of_learning += task.learning.free_if_identified if task.learning else []
+    return of_utility, [*of_utility, *player.agent.free_if_identified, *of_learning], habits
 
 
 def open_parameters(spec: Specification) -> list[str]:
@@ -51,6 +54,7 @@ def resolve(spec: Specification, data: Choices) -> Setup:
     widest = set_up(replace(spec, parameters=wanted | free), data)
     if not len(widest.likelihood.decisions.trial):
         raise InputError("The data hold no choices: every move is forced, missed, or the only one on offer.")
+    require_possible(widest.likelihood, data)
     information = by_unknown(
         widest.layout, *generic_information(widest.likelihood, centres, len(widest.layout.profiles))
     )

@@ -12,8 +12,8 @@ import pandas as pd
 from pdo_fit.agents.utilities import utilities_on
 from pdo_fit.inference.compiling import jit
 from pdo_fit.inference.information import summing
+from pdo_fit.inference.kernel import Cells, Kernel, memory_of
 from pdo_fit.inference.layout import Draw
-from pdo_fit.inference.likelihood import Cells, Kernel
 from pdo_fit.inference.setup import Setup
 from pdo_fit.inference.summaries import cell_labels, describe, discrete_within
 from pdo_fit.planning import induction, preferences, terms
@@ -54,9 +54,10 @@ def derived(setup: Setup, draws: Draw) -> pd.DataFrame:
 def decompose(setup: Setup, draws: Draw) -> pd.DataFrame:
     """The objective's terms under Theorem 3's preference model, averaged as in `derived`.
 
-    Those that need the preference model are left out if the agent has no β, or if the task is too large to sum over.
+    Those that need the preference model are left out if the agent has no β or no plan, or if the task is too large to
+    sum over.
     """
-    if "beta" in setup.spec.player.parameters:
+    if "beta" in setup.spec.player.parameters and not setup.spec.player.rule:
         with suppress(preferences.TooManyPathsError):
             return _decompose(setup, draws, _TERMS)
     return _decompose(setup, draws, _PLAIN_TERMS)
@@ -74,12 +75,16 @@ def _terms(setup: Setup, draws: Draw, names: Sequence[str]) -> tuple[np.ndarray,
     """`[draw, term, cell]`, and how many numbers one draw takes. All draws are one NumPy batch, so nothing compiles."""
     kernel, cells, count = setup.likelihood.kernel, setup.likelihood.cells, len(draws.shared)
     player, graph, batch = kernel.player, kernel.graph, count * len(cells.profile)
-    natural = np.hstack([setup.natural(draws.at(i))[:, cells.profile] for i in range(count)])
+    by_draw = [setup.natural(draws.at(i)) for i in range(count)]
+    natural, memory = np.hstack([each[:, cells.profile] for each in by_draw]), None
+    if cells.record:
+        memories = (memory_of(kernel, each, cells) for each in by_draw)
+        memory = jax.tree.map(lambda *leaves: np.concatenate(leaves, axis=-1), *memories)
     conditions = {name: np.tile(each, count) for name, each in cells.conditions.items()}
     values = player.complete(
         {**dict(kernel.constants), **conditions, **dict(zip(kernel.varying, natural, strict=True))}
     )
-    play = player.play(graph, values, None if cells.previous is None else np.tile(cells.previous, count))
+    play = player.play(graph, values, None if cells.previous is None else np.tile(cells.previous, count), memory)
     log_policy = [np.asarray(logs) for logs in play.log_policy]
 
     means = terms.expectations(play.problem, log_policy)

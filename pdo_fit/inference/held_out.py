@@ -10,7 +10,7 @@ from scipy.special import logsumexp
 
 from pdo_fit.inference.arviz_versions import pareto_smooth
 from pdo_fit.inference.compiling import jit
-from pdo_fit.inference.likelihood import Cells, Kernel
+from pdo_fit.inference.kernel import Cells, Kernel
 from pdo_fit.tasks.quantities import Array
 
 _MOST_ENTRIES = 1_000_000  # probabilities solved in one call

@@ -10,7 +10,7 @@ import pandas as pd
 from pdo_fit.inference.held_out import Scores, batches, log_policies, reweighted
 from pdo_fit.inference.information import summing
 from pdo_fit.inference.layout import Draw
-from pdo_fit.inference.likelihood import Cells, Likelihood
+from pdo_fit.inference.likelihood import Likelihood
 from pdo_fit.inference.setup import Setup
 
 _MOST_VALUES = 1_000_000  # of patterns × draws, held at once
@@ -52,11 +52,7 @@ def _log_likelihood(setup: Setup, draws: Draw, trials: np.ndarray, width: int) -
     total = summing(np.repeat(np.arange(len(trials)), ends - starts), len(trials))
     used, cell = np.unique(made.cell[moves], return_inverse=True)
     used = np.pad(used, (0, width - len(used)), mode="edge")
-    cells = Cells(
-        np.arange(width),
-        {name: values[used] for name, values in every.conditions.items()},
-        None if every.previous is None else every.previous[:, used],
-    )
+    cells = every.take(used)._replace(profile=np.arange(width))
     profiles = layout.profiles.iloc[every.profile[used]]
     values = np.empty((len(trials), len(draws.shared)))
     for batch in batches(kernel, cells, len(draws.shared)):

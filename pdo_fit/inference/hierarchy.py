@@ -58,7 +58,7 @@ def _put(array: Array, index: Any, values: Array) -> Array:
 
 
 def numpyro_model(setup: Setup) -> Draw:
-    """Sample sites are named as in the posterior, and each parameter's value `[participant]` is a deterministic site."""
+    """Sites are named as in the posterior. Each parameter's value `[participant]` is a deterministic one."""
     layout, likelihood = setup.layout, setup.likelihood
     n_people = len(layout.participants)
 

@@ -8,8 +8,9 @@ import numpy as np
 from scipy import sparse
 
 from pdo_fit.inference.compiling import jit
+from pdo_fit.inference.kernel import Cells, Kernel
 from pdo_fit.inference.layout import Layout
-from pdo_fit.inference.likelihood import Cells, Kernel, Likelihood
+from pdo_fit.inference.likelihood import Likelihood
 from pdo_fit.tasks.quantities import Array
 
 

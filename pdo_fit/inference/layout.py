@@ -204,7 +204,7 @@ def find_profiles(
 
 
 def mean_columns(columns: list[Column]) -> list[Column]:
-    """The columns that carry a parameter's level: the intercept or, without one, the cell means of the first factors."""
+    """The columns that carry a parameter's level: the intercept or, without one, the first factors' cell means."""
     if () in columns:
         return [()]
     factors = [column for column in columns if all(level is not None for _, level in column)]

@@ -1,7 +1,7 @@
 """The likelihood on counts.
 
 Trials of one profile under the same conditions share one policy. Such a set is a *cell*, and the counts of each
-(decision node, action) in each cell are sufficient.
+(decision node, action) in each cell are sufficient. For a learner every trial is a cell.
 """
 
 from collections.abc import Mapping, Sequence
@@ -14,77 +14,19 @@ import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 
-from pdo_fit.agents.player import Play, Player
+from pdo_fit.agents.learner import Lesson, Record
+from pdo_fit.agents.player import Player
 from pdo_fit.choices.table import NONE, Choices
 from pdo_fit.errors import InputError
 from pdo_fit.inference.compiling import jit
-from pdo_fit.planning.graph import IMPOSSIBLE, Graph
+from pdo_fit.inference.kernel import Cells, Kernel
+from pdo_fit.inference.sequences import follows_on, forced_moves, record_of, runs_of
+from pdo_fit.planning.graph import IMPOSSIBLE
+from pdo_fit.tasks.arrays import arguments
 from pdo_fit.tasks.quantities import Array
+from pdo_fit.tasks.task import DYNAMICS
 
 MAX_POLICY_ENTRIES = 50_000_000
-
-
-class Cells(NamedTuple):
-    """What sets each cell's policy, apart from the parameters."""
-
-    profile: Array  # [cell]
-    conditions: dict[str, Array]  # each [cell]
-    previous: Array | None  # [step, cell]: the previous trial's choices, where stickiness needs them
-
-    def without_regular_profile(self) -> "Cells":
-        """Leaves `profile` out if it runs 0, 1, …, 0, 1, …, so that `Kernel.play` need not gather, nor its gradient
-        scatter.
-        """
-        cycle = np.arange(self.profile.max() + 1)
-        regular = np.array_equal(self.profile, np.tile(cycle, len(self.profile) // len(cycle)))
-        return self._replace(profile=None) if regular else self
-
-
-@dataclass(frozen=True)
-class Kernel:
-    """The part of a likelihood that is compiled in. Equal kernels share their compiled code."""
-
-    player: Player
-    graph: Graph
-    varying: tuple[str, ...]
-    constants: tuple[tuple[str, float], ...]
-
-    def natural(self, link_values: Array) -> Array:
-        """From `[parameter, profile]` on the link scale."""
-        natural = link_values
-        links = [self.player.parameters[name].link for name in self.varying]
-        for link in dict.fromkeys(link for link in links if link.name != "identity"):
-            own = np.array([each == link for each in links])[:, None]
-            natural = jnp.where(own, link.traced_inverse(jnp.where(own, link_values, 0)), natural)
-        return natural
-
-    def play(self, natural: Array, cells: Cells) -> Play:
-        """Solve every cell, for the varying parameters' values `[parameter, profile]`."""
-        if cells.profile is None:
-            length = max((leaf.shape[-1] for leaf in jax.tree.leaves(cells)), default=natural.shape[1])
-            natural = jnp.tile(natural, length // natural.shape[1])
-        else:
-            natural = natural[:, cells.profile]
-        by_cell = dict(zip(self.varying, natural, strict=True))
-        return self.player.play(self.graph, {**dict(self.constants), **cells.conditions, **by_cell}, cells.previous)
-
-    def log_policy(self, natural: Array, cells: Cells) -> Array:
-        """`[node, action, cell]`."""
-        pairs = zip(self.graph.levels, self.play(natural, cells).log_policy, strict=True)
-        return jnp.concatenate(
-            [jnp.broadcast_to(logs, (*level.child.shape[:2], len(cells.profile))) for level, logs in pairs]
-        )
-
-    def log_likelihood(self, link_values: Array, cells: Cells, counts: Sequence[Array]) -> Array:
-        """The total, for counts `[node, action, cell]` of each level."""
-        log_policy = self.play(self.natural(link_values), cells).log_policy
-        return sum((count * logs).sum() for count, logs in zip(counts, log_policy, strict=True))
-
-
-@partial(jit, static_argnums=0)
-def log_policy(kernel: Kernel, natural: Array, cells: Cells) -> Array:
-    """`Kernel.log_policy`, compiled."""
-    return kernel.log_policy(natural, cells)
 
 
 class Decisions(NamedTuple):
@@ -129,9 +71,8 @@ def group_cells(
 ) -> tuple[Kernel, Cells, np.ndarray]:
     """Group trials into cells. Returns the kernel, the cells and each trial's cell."""
     task = player.task
-    seen = task._needs(
-        "initial", "first_observation", "transition", "observation", "utility", "available", "prior_policy"
-    )
+    seen = task._needs(*DYNAMICS, "between", "utility", "available", "prior_policy")
+    seen += tuple(name for role in player.rule or () for name in arguments(role) if name in task._quantities)
     followed = [task._quantities[name].default for name in seen if name not in {*varying, *fixed, *table.columns}]
     columns = {
         name: table[name].to_numpy(float) for name in task.conditions if name in table and name in (*seen, *followed)
@@ -139,8 +80,12 @@ def group_cells(
     constants = {name: float(values[0]) for name, values in columns.items() if (values == values[0]).all()}
     conditions = {name: values for name, values in columns.items() if name not in constants}
 
-    keys = pd.DataFrame(dict(enumerate([*conditions.values(), *([] if previous is None else previous.T), profile])))
-    cell, first = _arrange(keys.groupby(list(keys.columns)).ngroup().to_numpy(), profile)
+    if player.learns:
+        grid, real = runs_of(task, table)
+        cell, first = np.flatnonzero(real)[np.argsort(grid[real])], grid.ravel()
+    else:
+        keys = pd.DataFrame(dict(enumerate([*conditions.values(), *([] if previous is None else previous.T), profile])))
+        cell, first = _arrange(keys.groupby(list(keys.columns)).ngroup().to_numpy(), profile)
     cells = Cells(
         profile[first],
         {name: values[first] for name, values in conditions.items()},
@@ -184,17 +129,6 @@ def is_sticky(varying: Sequence[str], fixed: Mapping[str, float]) -> bool:
     return "stickiness" in varying or bool(fixed.get("stickiness"))
 
 
-def follows_on(table: pd.DataFrame) -> np.ndarray:
-    """Whether each trial has one before it in the same session of the same participant."""
-    run = table[[name for name in ("participant", "session") if name in table]]
-    return (run == run.shift()).all(axis=1).to_numpy()
-
-
-def forced_moves(table: pd.DataFrame, horizon: int) -> np.ndarray:
-    """`[trial, step]`."""
-    return table.reindex(columns=[f"forced_{step + 1}" for step in range(horizon)], fill_value=False).to_numpy(bool)
-
-
 def likelihood_of(
     player: Player, data: Choices, profile: np.ndarray, varying: Sequence[str], fixed: Mapping[str, float]
 ) -> Likelihood:
@@ -211,6 +145,8 @@ def likelihood_of(
     kernel, cells, cell = group_cells(player, table, profile, varying, fixed, previous)
 
     nodes = _walk(kernel, data, actions)
+    if player.learns:
+        cells = cells._replace(record=record_for(kernel, data, *runs_of(task, table)))
     trial, step = np.nonzero((actions != NONE) & ~forced)
     open_choice = availability(kernel, cells).sum(axis=1)[nodes[trial, step], cell[trial]] > 1
     trial, step = trial[open_choice], step[open_choice]
@@ -218,6 +154,37 @@ def likelihood_of(
     shape = (len(kernel.graph), len(task.actions), len(cells.profile))
     counts = np.bincount(np.ravel_multi_index((made.node, made.action, made.cell), shape), minlength=np.prod(shape))
     return Likelihood(kernel, cells, cell, made, counts.reshape(shape).astype(float))
+
+
+def record_for(kernel: Kernel, data: Choices, trials: np.ndarray, real: np.ndarray) -> Record:
+    task = kernel.player.task
+    actions = data._codes("action", tuple(task.actions), range(1, task.horizon + 1))
+    seen = data._codes("observation", tuple(task.observations), range(task.horizon + 1))
+    return record_of(actions, forced_moves(data.table, task.horizon), seen, _walk(kernel, data, actions), trials, real)
+
+
+def require_possible(likelihood: Likelihood, data: Choices) -> None:
+    """Refuse a trial that a planning learner would have been sure could not happen."""
+    kernel, cells = likelihood.kernel, likelihood.cells
+    if cells.record is None or kernel.player.rule:
+        return
+    rng = np.random.default_rng(0)
+    point = [kernel.player.parameters[name].generic(rng, 1) for name in kernel.varying]
+    natural = np.tile(np.reshape(point, (-1, 1)), cells.profile.max() + 1)
+    if (rows := np.flatnonzero(np.asarray(_ruled_out(kernel, natural, cells))[likelihood.cell])).size:
+        raise InputError(
+            f"{data._where(int(rows[0]))}: after the trials before it, the agent is sure that this trial cannot happen "
+            f"({rows.size:,} such trials). Keep its hazard above 0, and give every possible outcome a starting count."
+        )
+
+
+@partial(jit, static_argnums=0)
+def _ruled_out(kernel: Kernel, natural: Array, cells: Cells) -> Array:
+    memory = kernel.memory(natural, cells)
+    assert memory and cells.record
+    record = cells.record.flat()
+    lesson = Lesson(kernel.player, kernel.graph, kernel.values(natural, cells), memory, record)
+    return ~record.missed & (sum(each == 0 for each in lesson.smoothed.evidence) > 0)
 
 
 def availability(kernel: Kernel, cells: Cells) -> np.ndarray:

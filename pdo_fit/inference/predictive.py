@@ -27,7 +27,7 @@ _REMEDIES = {
     ),
     "previous": (
         "Choices depend on the previous trial: try freeing stickiness. If they follow its outcome, participants are "
-        "learning, which this model leaves out."
+        "learning in a way that this model leaves out."
     ),
 }
 

@@ -25,6 +25,7 @@ def describe_model(setup: Setup) -> dict[str, Any]:
             "name": task.name,
             "options": task._options,
             "settings": dict(task.settings),
+            "learning": task.learning and task.learning.as_json,
             "defaults": {
                 n: c.default for n, c in task.conditions.items() if n not in {*task.settings, *setup.data.table}
             },
@@ -35,6 +36,7 @@ def describe_model(setup: Setup) -> dict[str, Any]:
         },
         "model": {
             "agent": spec.player.agent.name,
+            "learns": spec.player.learns,
             "fingerprint": _agents_fingerprint(setup),
             "free": {name: _free(free) for name, free in spec.free.items()},
             "fixed": spec.fixed,
@@ -110,11 +112,13 @@ def restore(result: Result, task: Task | None) -> Setup:
     ]:
         raise wrong
     task = task.with_settings(**stored["settings"])
+    if stored["learning"]:
+        task = task.with_learning(**stored["learning"])
     parameters = {**model["fixed"], **{name: Free(**free) for name, free in model["free"].items()}}
     spec = Specification(player_for(task, AGENTS[model["agent"]]), parameters, model["correlate"], model["levels"])
     setup = set_up(spec, Choices(result.tables["trials"], result.tables["left_out"]))
     if not np.allclose(fingerprint(setup), stored["fingerprint"], rtol=1e-8, atol=0):
         raise wrong
-    if "fingerprint" in model and not np.isclose(_agents_fingerprint(setup), model["fingerprint"], rtol=1e-8, atol=0):
+    if not np.isclose(_agents_fingerprint(setup), model["fingerprint"], rtol=1e-8, atol=0):
         raise InputError(f"The agent '{model['agent']}' is not the one that was fitted. Register it as it was then.")
     return setup

@@ -8,7 +8,7 @@ import pandas as pd
 
 from pdo_fit.choices.table import Choices
 from pdo_fit.errors import InputError
-from pdo_fit.inference.likelihood import likelihood_of
+from pdo_fit.inference.likelihood import likelihood_of, require_possible
 from pdo_fit.inference.specification import Specification
 from pdo_fit.inference.truth import Assigned, assign
 from pdo_fit.tasks.arrays import is_traced
@@ -46,5 +46,6 @@ def score(
     }
 
     likelihood = likelihood_of(player, data, table.profile, list(varying), fixed)
+    require_possible(likelihood, data)
     natural = jnp.stack(list(varying.values())) if varying else np.zeros((0, len(owner)))
     return likelihood.by_trial(natural), np.bincount(likelihood.decisions.trial, minlength=len(data))

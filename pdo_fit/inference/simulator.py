@@ -1,23 +1,20 @@
 """Play trials: the world draws states and observations, and the agent draws moves from its policy."""
 
 from collections.abc import Mapping
+from functools import partial
 
 import numpy as np
 import pandas as pd
 
+from pdo_fit.agents.learner import Lesson, Record, fresh
+from pdo_fit.agents.memory import Memory
 from pdo_fit.agents.player import Player
 from pdo_fit.choices.table import NONE
 from pdo_fit.errors import InputError
-from pdo_fit.inference.likelihood import (
-    Cells,
-    Kernel,
-    availability,
-    follows_on,
-    forced_moves,
-    group_cells,
-    is_sticky,
-    log_policy,
-)
+from pdo_fit.inference.compiling import jit
+from pdo_fit.inference.kernel import Cells, Kernel, log_policy
+from pdo_fit.inference.likelihood import availability, group_cells, is_sticky
+from pdo_fit.inference.sequences import follows_on, forced_moves, record_of, runs_of
 from pdo_fit.inference.truth import Assigned
 from pdo_fit.planning.graph import IMPOSSIBLE
 from pdo_fit.tasks import checks
@@ -44,28 +41,35 @@ def play(
     known = player.complete(
         {**fixed, **known, **dict(zip(values.names, values.natural[:, values.profile], strict=True))}
     )
-    world = task._dynamics({name: known[name] for name in task._needs(*DYNAMICS, world=True)}, world=True)
+    arrays = (*DYNAMICS, "between")
+    world = task._dynamics({name: known[name] for name in task._needs(*arrays, world=True)}, True, arrays)
     checks.distributions(world)
     forced = forced_moves(trials, task.horizon)
     imposed = trials.reindex(columns=[f"action_{step}" for step in steps]).to_numpy(object)
     imposed = pd.Index(task.actions).get_indexer(imposed.ravel()).reshape(imposed.shape)
 
-    # With stickiness a trial's policy depends on the one before, so each participant's nth trials are played together.
+    # Where a trial depends on the one before, the nth trials of all runs are played together. Otherwise all trials are.
     follows, sticky = follows_on(trials), is_sticky(values.names, fixed)
-    wave = trials.groupby((~follows).cumsum()).cumcount().to_numpy() if sticky else np.zeros(len(trials), int)
+    in_turn = sticky or player.learns or "between" in world
+    grid, real = runs_of(task, trials) if in_turn else (np.arange(len(trials))[None], np.ones((1, len(trials)), bool))
     actions, seen = np.full(forced.shape, NONE), np.full((len(trials), task.horizon + 1), NONE)
-    for number in range(wave.max() + 1):
-        rows = np.flatnonzero(wave == number)
-        batch, place = cells, cell[rows]
+    state, memory = np.full(len(trials), NONE), None
+    for number, (padded, live) in enumerate(zip(grid, real, strict=True)):
+        rows = padded[live]
+        batch, place = (cells.take(cell[padded]), np.flatnonzero(live)) if in_turn else (cells, cell)
         if sticky:
-            padded = np.resize(rows, (wave == 0).sum())
             previous = np.where(follows[padded, None] & ~forced[padded - 1], actions[padded - 1], NONE)
-            conditions = {name: each[cell[padded]] for name, each in cells.conditions.items()}
-            batch, place = Cells(values.profile[padded], conditions, previous.T), np.arange(len(rows))
-        policy = np.exp(np.asarray(log_policy(kernel, values.natural, batch)))
+            batch = batch._replace(previous=previous.T)
+        if player.learns and not number:
+            memory = _fresh(kernel, values.natural, batch)
+        policy = np.exp(np.asarray(log_policy(kernel, values.natural, batch, memory)))
         own = {name: array if array.shape[-1] == 1 else array[..., rows] for name, array in world.items()}
-        moves = forced[rows], imposed[rows]
-        actions[rows], seen[rows] = _run(kernel, own, policy, availability(kernel, batch), place, *moves, rng)
+        before = state[rows - 1] if number and "between" in world else None
+        given = availability(kernel, batch), place, forced[rows], imposed[rows], before
+        actions[rows], seen[rows], nodes, state[rows] = _run(kernel, own, policy, *given, rng)
+        if player.learns:
+            record = record_of(actions[rows], forced[rows], seen[rows], nodes, live.cumsum() - 1, live)
+            memory = _learned(kernel, values.natural, batch, memory, record)
 
     def labelled(codes: np.ndarray, labels: object) -> pd.Series:
         return pd.Series(pd.Categorical.from_codes(codes, pd.Index(labels)), trials.index).astype(str)
@@ -82,6 +86,16 @@ def play(
     return trials.drop(columns=trials.filter(regex=r"^(action|observation|forced)_\d+$").columns).assign(**played)
 
 
+@partial(jit, static_argnums=0)
+def _fresh(kernel: Kernel, natural: np.ndarray, cells: Cells) -> Memory:
+    return fresh(kernel.player, kernel.graph, kernel.values(natural, cells), len(cells.profile))
+
+
+@partial(jit, static_argnums=0)
+def _learned(kernel: Kernel, natural: np.ndarray, cells: Cells, memory: Memory, record: Record) -> Memory:
+    return Lesson(kernel.player, kernel.graph, kernel.values(natural, cells), memory, record).learned()
+
+
 def _run(
     kernel: Kernel,
     world: Mapping[str, np.ndarray],
@@ -90,17 +104,21 @@ def _run(
     cell: np.ndarray,
     forced: np.ndarray,
     imposed: np.ndarray,
+    before: np.ndarray | None,
     rng: np.random.Generator,
-) -> tuple[np.ndarray, np.ndarray]:
-    """The actions `[trial, step]` and observations `[trial, 1 + step]` of trials that do not depend on each other."""
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """The actions, observations, nodes and last states of trials that do not depend on each other.
+
+    `before` is the state in which the trial before each one ended, where that matters.
+    """
     graph, (n_trials, horizon) = kernel.graph, forced.shape
     actions, seen = np.full((n_trials, horizon), NONE), np.full((n_trials, horizon + 1), NONE)
-    live = np.arange(n_trials)
+    live, nodes, last = np.arange(n_trials), actions.copy(), np.zeros(n_trials, int)
 
     def sample(name: str, *given: np.ndarray) -> np.ndarray:
         return pick(rng, np.moveaxis(world[name], -1, 0)[(live % world[name].shape[-1], *given)])
 
-    state, node = sample("initial"), np.zeros(n_trials, int)
+    state, node = sample("initial") if before is None else sample("between", before), np.zeros(n_trials, int)
     if "first_observation" in world:
         seen[:, 0] = sample("first_observation", state)
         node = graph.root[seen[:, 0]]
@@ -117,7 +135,8 @@ def _run(
         action = actions[live, step] = pick(
             rng, np.where(forced[live, step, None], external, policy[node, :, cell[live]])
         )
-        state = sample("transition", action, state)
+        nodes[live, step] = node
+        state = last[live] = sample("transition", action, state)
         seen[live, step + 1] = sample("observation", action, state)
         node = graph.child[node, action, seen[live, step + 1]]
-    return actions, seen
+    return actions, seen, nodes, last

@@ -6,11 +6,11 @@ import numpy as np
 import pandas as pd
 
 from pdo_fit.agents.policy import history_text
-from pdo_fit.inference.likelihood import follows_on
+from pdo_fit.inference.sequences import follows_on
 from pdo_fit.inference.setup import Setup
 from pdo_fit.tasks.task import History
 
-_BLOCKS = 5
+_BLOCKS = 5  # twice as many for a learner
 _MOST_VALUES = 6  # a condition with more is cut into thirds
 _MOST_COMBINATIONS = 16  # with more, conditions are taken one at a time
 
@@ -35,8 +35,9 @@ def views(setup: Setup) -> list[View]:
     node = pd.Categorical.from_codes(made.node, node_labels(setup))
     move = pd.Categorical.from_codes(made.step, [f"move {step + 1}" for step in range(task.horizon)])
     by_person = table.groupby("participant", sort=False)["trial"]
-    block = (by_person.cumcount() * _BLOCKS // by_person.transform("size")).to_numpy()
-    blocks = [f"{100 * i // _BLOCKS}–{100 * (i + 1) // _BLOCKS}%" for i in range(_BLOCKS)]
+    n_blocks = _BLOCKS * (1 + setup.spec.player.learns)
+    block = (by_person.cumcount() * n_blocks // by_person.transform("size")).to_numpy()
+    blocks = [f"{100 * i // n_blocks}–{100 * (i + 1) // n_blocks}%" for i in range(n_blocks)]
 
     steps = range(1, task.horizon + 1)
     actions = setup.data._codes("action", tuple(task.actions), steps)

@@ -17,9 +17,9 @@ from jax.scipy.linalg import solve_triangular
 
 from pdo_fit.inference.batched import gram, inverse_root, product
 from pdo_fit.inference.hierarchy import LKJ_CONCENTRATION, lower_triangle
+from pdo_fit.inference.kernel import Cells, Kernel
 from pdo_fit.inference.laplace import find_guide
 from pdo_fit.inference.layout import PARTICIPANT, Block, Design, Draw, predict
-from pdo_fit.inference.likelihood import Cells, Kernel
 from pdo_fit.inference.priors import Prior, PriorVector, unconstrain
 from pdo_fit.inference.setup import Setup
 from pdo_fit.tasks.quantities import Array
@@ -128,7 +128,7 @@ class Whitened:
 
 
 def _correlations(z: Array, size: int, n_levels: int) -> tuple[Array, Array, Array]:
-    """A block's Cholesky factor, its inverse correlation matrix, and their log-density with that of `n_levels` normals."""
+    """A block's Cholesky factor, its inverse correlations, and their log-density with that of `n_levels` normals."""
     transform, free = dist.biject_to(dist.constraints.corr_cholesky), z / 3
     factor = transform(free)
     inverse = solve_triangular(factor, np.eye(size), lower=True)
@@ -179,7 +179,7 @@ def whiten(setup: Setup) -> Whitened:
     information, mode, spread_error = find_guide(setup)
 
     def unbounded(priors: list[Prior | None], values: np.ndarray) -> np.ndarray:
-        """For each unknown: its unbounded value, the slope of the map back, and its prior's precision and linear term."""
+        """Each unknown's unbounded value, the slope of the map back, and its prior's precision and linear term."""
         out = np.stack([values, np.ones_like(values), 0 * values, 0 * values])
         for i, prior in enumerate(priors):
             if prior:

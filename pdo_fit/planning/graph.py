@@ -32,6 +32,7 @@ class Graph:
 
     levels: tuple[Level, ...]
     root: np.ndarray  # [first observation]: a node of level 0, or IMPOSSIBLE; one entry if nothing is seen first
+    one_probe: bool  # whether its beliefs are the only ones that it stands for
 
     @cached_property
     def offsets(self) -> np.ndarray:
@@ -65,8 +66,7 @@ def build_graph(
     advance: Callable[[Any, int | None, int], Hashable | None],
     key: Callable[[np.ndarray], bytes] = log_key,
 ) -> Graph:
-    """Walk forward from the start. Two histories merge if their contexts are equal and their beliefs are at every
-    probe.
+    """Walk forward from the start. Histories merge if their contexts are equal, and their beliefs at every probe.
 
     Args:
         dynamics: The task's probability arrays, with a last axis over probes: values of whatever they depend on.
@@ -120,4 +120,4 @@ def build_graph(
                     child[n, a, o] = node(advance(context, a, o), masses[:, o])
         _, contexts, beliefs = zip(*current, strict=True)
         levels.append(Level(contexts, np.array([belief[:, 0] for belief in beliefs]), child))
-    return Graph(tuple(levels), np.array(root))
+    return Graph(tuple(levels), np.array(root), n_probes == 1)

@@ -57,6 +57,12 @@ def log_normalise(logits: Array) -> tuple[Array, Array]:
     return shifted - log_total[:, None], top + log_total
 
 
+def normalised(mass: Array, axis: int | tuple[int, ...]) -> Array:
+    """Scaled to add up to 1, or left at 0."""
+    total = mass.sum(axis=axis, keepdims=True)
+    return mass / namespace(mass).where(total > 0, total, 1)
+
+
 def entropy(probabilities: Array, axis: int) -> Array:
     """In nats, with a finite gradient where a probability is 0."""
     xp = namespace(probabilities)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pdo_fit.planning.graph import Graph, Level
-from pdo_fit.planning.numerics import contract, entropy, namespace, stack
+from pdo_fit.planning.numerics import contract, entropy, namespace, normalised, stack
 from pdo_fit.tasks.quantities import Array
 
 # Up to this many entries, a dense matrix product beats gathering each node's children.
@@ -88,7 +88,7 @@ class Problem:
 
 
 def state_utility(dynamics: Mapping[str, Array], utility: Array) -> Array:
-    """`E[utility | s, a]` as `[state, action, batch]`, from a utility `[a, s, s', o, batch]` with any axis of length 1."""
+    """`E[utility | s, a]` as `[state, action, batch]`, from `[a, s, s', o, batch]` with any axis of length 1."""
     axes = "".join(axis for axis, size in zip("asto", utility.shape, strict=False) if size > 1)
     kept = "sa" + "".join(axis for axis in "to" if axis in axes)
     chance = contract(f"ast,ato->{kept}", dynamics["transition"], dynamics["observation"])
@@ -106,7 +106,9 @@ def assemble(
 
     Beliefs are the graph's own where the dynamics are constants, and recomputed otherwise.
     """
-    constant = all(isinstance(array, np.ndarray) and array.shape[-1] == 1 for array in dynamics.values())
+    constant = graph.one_probe and all(
+        isinstance(array, np.ndarray) and array.shape[-1] == 1 for array in dynamics.values()
+    )
     mass = dynamics["initial"][None]
     if "first_observation" in dynamics:
         seen = np.flatnonzero(graph.root >= 0)
@@ -119,7 +121,7 @@ def assemble(
             node, action, seen = edges = np.nonzero(steps[-1].level.child >= 0)
             mass = steps[-1].predicted[node, action] * dynamics["observation"].swapaxes(1, 2)[action, seen]
             mass = _gathered(mass, steps[-1].level.child[edges])
-        steps.append(Step(level, dynamics, level.belief[..., None] if constant else _normalised(mass), *numbers))
+        steps.append(Step(level, dynamics, level.belief[..., None] if constant else normalised(mass, axis=1), *numbers))
     return Problem(tuple(steps), start)
 
 
@@ -133,8 +135,3 @@ def _gathered(mass: Array, node: np.ndarray) -> Array:
         np.add.at(total, node, mass)
         return total
     return total.at[node].add(mass)
-
-
-def _normalised(mass: Array) -> Array:
-    total = mass.sum(axis=1, keepdims=True)
-    return mass / namespace(mass).where(total > 0, total, 1)

@@ -45,6 +45,14 @@ def _study(fit: Fitted, about: dict[str, Any]) -> Iterable[str]:
         f"{counted(len(data.participants), 'participant')} with {_AGENTS.get(agent, f'the {agent} agent')}, "
         f"in the task {task['name']} ({_values(settings)})."
     )
+    if about["model"]["learns"]:
+        learning = task["learning"] or {}
+        parts = ["its belief in the hidden state"] * bool(learning.get("state"))
+        parts += [f"Dirichlet counts on the {name} probabilities" for name in learning.get("counts", {})]
+        parts += ["a habit that drifted towards past choices"] * bool(learning.get("habit"))
+        carried = f", carrying over {_all(parts)}" if parts else ""
+        afresh = "participant" if learning.get("across_sessions", True) else "session"
+        yield f"The agent learned from trial to trial{carried}, and started afresh with each {afresh}."
     counts = data.left_out.groupby("reason", sort=False)["trials"].sum()
     if len(counts):
         reasons = (f"{reason} ({count:,})" if count else reason for reason, count in counts.items())

@@ -94,6 +94,7 @@ def _figures(fit: Fitted) -> dict[str, Any]:
         if len(terms)
         else None,
         "predicted": _image(plots.predicted(fit)),
+        "curves": _image(plots.learning_curves(fit)) if fit.about["model"]["learns"] else None,
         "checks": _checks(fit),
         "trace": None if fit._result.approximate else _image(plots.trace(fit)),
         "pairs": _image(plots.pairs(fit)),

@@ -2,6 +2,7 @@
 
 from pdo_fit.report.check_plots import checks, predicted
 from pdo_fit.report.contest import comparison, confusion
+from pdo_fit.report.curves import learning_curves
 from pdo_fit.report.draw_plots import pairs, prior_posterior, trace
 from pdo_fit.report.estimate_plots import contrasts, decomposition, derived, participants
 from pdo_fit.report.recovery_plot import recovery
@@ -14,6 +15,7 @@ __all__ = [
     "contrasts",
     "decomposition",
     "derived",
+    "learning_curves",
     "pairs",
     "participants",
     "policy",

@@ -1,6 +1,6 @@
 """Compare fits of the same data on what they predict out of sample."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,8 +9,10 @@ import pandas as pd
 from pdo_fit.errors import listed
 from pdo_fit.inference.findings import Finding
 from pdo_fit.inference.held_out import Scores
+from pdo_fit.inference.held_out_later import later_trials, score_later_trials
 from pdo_fit.inference.held_out_participants import score_participants
 from pdo_fit.inference.held_out_trials import score_trials
+from pdo_fit.inference.layout import Draw
 from pdo_fit.inference.result import Result
 from pdo_fit.inference.setup import Setup
 from pdo_fit.inference.summaries import marked
@@ -29,10 +31,10 @@ class Comparison:
 
     Attributes:
         verdict: The result in plain words.
-        table: A row for each `model` and each way of leaving data out (`by` trial or participant), best first: the
-            score `elpd` and its `se`, the difference from the best and its standard error (`elpd_diff`, `se_diff`), the
-            effective number of parameters `p_loo`, the count of unreliable scores `bad_k`, and the `standing`: "best",
-            "tied", "worse" or "undecided".
+        table: A row for each `model` and each way of leaving data out (`by` trial, later trial or participant), best
+            first: the score `elpd` and its `se`, the difference from the best and its standard error (`elpd_diff`,
+            `se_diff`), the effective number of parameters `p_loo`, the count of unreliable scores `bad_k`, and the
+            `standing`: "best", "tied", "worse" or "undecided".
         selection: If participants follow different models: each one's `frequency` in the population, the probability
             that it is the commonest (`exceedance`), and the same allowing for the `omnibus_risk` that all are equally
             common (`protected_exceedance`).
@@ -63,7 +65,8 @@ def compare(setups: Mapping[str, Setup], results: Mapping[str, Result], seed: in
     findings = [finding for name, result in results.items() for finding in _doubts(name, result)]
     trusted = all(finding.level != "untrusted" for finding in findings)
     first = next(iter(setups.values()))
-    scores = {"trial": {name: score_trials(setups[name], results[name].draws) for name in setups}}
+    within, rows, score = within_participants(setups.values())
+    scores = {within: {name: score(setups[name], results[name].draws) for name in setups}}
     if len(first.layout.participants) > 1:
         # A stream of its own makes each model's score independent of its rivals and their order.
         scores["participant"] = {
@@ -75,8 +78,8 @@ def compare(setups: Mapping[str, Setup], results: Mapping[str, Result], seed: in
     sentences = [in_words(by, each) for by, each in tables.items()]
 
     units = first.data.table.filter(["participant", "session", "trial"])
-    trials = _by_unit(units.iloc[np.unique(first.likelihood.decisions.trial)], scores["trial"])
-    findings += _bad_k("trial", trials)
+    trials = _by_unit(units.iloc[rows], scores[within])
+    findings += _bad_k(within, trials)
     selection, participants = pd.DataFrame(columns=_SELECTION), pd.DataFrame(columns=_PARTICIPANTS)
     if "participant" in scores:
         selection, participants = _random_effects(first.layout.participants, scores["participant"], trusted, seed)
@@ -95,6 +98,14 @@ def compare(setups: Mapping[str, Setup], results: Mapping[str, Result], seed: in
     quick = listed(dict.fromkeys(result.approximate for result in results.values() if result.approximate))
     table, selection, participants, trials = (marked(each, quick) for each in (table, selection, participants, trials))
     return Comparison(" ".join(sentences), table, selection, participants, trials, findings)
+
+
+def within_participants(setups: Collection[Setup]) -> tuple[str, np.ndarray, Callable[[Setup, Draw], Scores]]:
+    """How trials are left out of these models: the name of the unit, the data's rows that are scored, and how."""
+    first = next(iter(setups))
+    if any(setup.spec.player.learns for setup in setups):
+        return "later trial", later_trials(first), score_later_trials
+    return "trial", np.unique(first.likelihood.decisions.trial), score_trials
 
 
 def _by_unit(units: pd.DataFrame, scores: Mapping[str, Scores]) -> pd.DataFrame:
@@ -151,14 +162,14 @@ def _bad_k(by: str, units: pd.DataFrame) -> list[Finding]:
         return []
     counts = listed((f"{count:,} under {name}" for name, count in bad["model"].value_counts(sort=False).items()), 20)
     people = bad["participant"].unique()
-    remedy = "more trials" if by == "trial" else "more participants, or a spread for a pooled parameter"
+    remedy = "more trials" if by != "participant" else "more participants, or a spread for a pooled parameter"
     message = (
         f"Pareto k is too high, up to {bad['pareto_k'].max():.2f}, for some of the {n:,} left-out {by}s: {counts} "
         f"(participant{'s' * (len(people) > 1)} {listed(people, 5)}). Each sways its fit too much to be taken out by "
         "reweighting, so its score is unreliable, and usually too high. Models are ranked only where the result "
         f"holds without them too. More draws may help, and so may {remedy}."
     )
-    return [Finding("warning", f"pareto_k_{by}", message)]
+    return [Finding("warning", f"pareto_k_{by.split()[-1]}", message)]
 
 
 def _limits(setups: Mapping[str, Setup]) -> list[Finding]:

@@ -35,8 +35,8 @@ def _difference(one: Setup, other: Setup) -> str | None:
             if (rows := np.flatnonzero(~(same | (a.isna() & b.isna())))).size:
                 return f"{_place(one, rows[0])} has {name} {a[rows[0]]} in one and {b[rows[0]]} in the other"
     horizon = max(setup.spec.player.task.horizon for setup in (one, other))
-    made = (setup.likelihood.decisions for setup in (one, other))
-    if (moves := np.setxor1d(*(each.trial * horizon + each.step for each in made), assume_unique=True)).size:
+    ours, theirs = (each.trial * horizon + each.step for each in (one.likelihood.decisions, other.likelihood.decisions))
+    if (moves := np.setxor1d(ours, theirs, assume_unique=True)).size:
         trial, step = divmod(moves[0], horizon)
         return f"move {step + 1} of {_place(one, trial)} is a free choice in only one of them"
     return None
@@ -76,12 +76,14 @@ def unequal_terms(setups: Mapping[str, Setup]) -> list[Finding]:
 
 
 def _role(setup: Setup, name: str) -> str | None:
-    """How a fit treats a parameter. None if its agent lacks it, or is the null model and so ignores the task's."""
+    """How a fit treats a parameter. None if its agent lacks it, or does not plan and so ignores the task's."""
     spec, player = setup.spec, setup.spec.player
     if name in spec.free:
         formula = "".join(spec.free[name].formula.split())
         return "free" if formula == "1+(1|participant)" else f"free as {formula}"
-    if name not in player.parameters or (name in player.task.parameters and not player.agent.parameters):
+    if name not in player.parameters or (
+        name in player.task.parameters and (player.rule or not player.agent.parameters)
+    ):
         return None
     value = spec.fixed.get(name, player.parameters[name].default)
     return f"fixed at {value if isinstance(value, str) else f'{value:g}'}"

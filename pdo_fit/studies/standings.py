@@ -12,7 +12,6 @@ from pdo_fit.inference.held_out import Scores
 # Models with the same likelihood can differ by this many nats through their priors and Monte Carlo error alone.
 SMALL = 4.0
 MOST_UNRELIABLE = 0.25  # the share of units with a bad Pareto k past which two models are not ranked
-_LEADS = {"trial": "Predicting a left-out trial", "participant": "Predicting a left-out participant"}
 
 
 def standings(scores: Mapping[str, Scores], trusted: bool) -> pd.DataFrame:
@@ -69,4 +68,4 @@ def in_words(by: str, table: pd.DataFrame) -> str:
         parts.append(f"{listed(gaps, 20)} {'is' if len(worse) == 1 else 'are'} worse than {leader}")
     if len(undecided):
         parts.append(f"the scores are too unreliable to rank {listed(undecided['model'], 20)}")
-    return f"{_LEADS[by]}, {'; '.join(parts)}."
+    return f"Predicting a left-out {by}, {'; '.join(parts)}."

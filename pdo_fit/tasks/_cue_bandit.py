@@ -32,6 +32,7 @@ def _cue_bandit() -> Task:
         name="cue_bandit",
         actions=["stay", "ask", "safe", "risky"],
         observations=["nothing", "high", "low", *map(str, _PAYOUTS)],
+        states=["high", "low"],
         horizon=2,
         conditions={"cue_cost": Condition(1.0), "can_ask": Condition(1.0, "binary")},
         initial=[0.5, 0.5],

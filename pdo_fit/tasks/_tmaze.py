@@ -58,6 +58,7 @@ def _tmaze(horizon: int, terminal_arms: bool, wait: bool, revisit_cue: bool) -> 
         name="tmaze",
         actions=["centre", "left", "right", "cue"],
         observations=["nothing", "reward", "punishment", "cue_left", "cue_right"],
+        states=["left", "right"],
         aliases={"center": "centre"},
         horizon=horizon,
         parameters={

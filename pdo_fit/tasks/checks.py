@@ -17,6 +17,7 @@ _AXES = {
     "first_observation": ("state", "observation"),
     "transition": ("action", "state", "state"),
     "observation": ("action", "state", "observation"),
+    "between": ("state", "state"),
 }
 
 
@@ -54,6 +55,8 @@ def shapes(task: Any) -> None:
     """Every array has the axes that the labels and the initial distribution imply."""
     values = task._complete({})
     sizes = {"action": len(task.actions), "observation": len(task.observations), "state": task._n_states}
+    if len(set(task._states)) != task._n_states or len(task._states) != task._n_states:
+        raise InputError(f"states must be {task._n_states} different names, one for each entry of initial.")
     for name, axes in _AXES.items():
         wanted = tuple(sizes[axis] for axis in axes)
         for source in (getattr(task, name), task.believed.get(name)):

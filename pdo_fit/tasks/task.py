@@ -1,5 +1,6 @@
 """`Task`: a finite POMDP whose arrays are functions of named parameters and conditions."""
 
+import json
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
@@ -10,6 +11,7 @@ import numpy as np
 from pdo_fit.errors import InputError, require_known
 from pdo_fit.tasks import arrays, checks, pymdp
 from pdo_fit.tasks.arrays import Values, arguments, call
+from pdo_fit.tasks.learning import Learning, learning_for
 from pdo_fit.tasks.quantities import Array, Condition, Parameter, Quantity
 
 History = tuple[tuple[str | None, str], ...]
@@ -44,9 +46,12 @@ class Task:
         observation: `[a, s', o]`.
         utility: `[a, s', o]`, or `[a, s, s', o]`. An axis of length 1 stands for "whichever".
         first_observation: `[s, o]`, if something is seen before the first move. Its action in a history is `None`.
+        between: `[s, s']`, if the state persists: from the end of one trial to the start of the next.
+        states: The hidden states' names, for outputs.
         parameters: The participant's traits, by name.
         conditions: The trial's settings, by name.
-        believed: The agent's own `initial`, `first_observation`, `transition` or `observation`, where they differ.
+        believed: The agent's own `initial`, `first_observation`, `transition`, `observation` or `between`, where they
+            differ.
         available: Returns the names on offer, or a dict from each name to whether the conditions offer it.
         ends: Whether the trial stops after a move. It may name that move's `action` and `observation`.
         remember: `(memory, action, observation) -> memory`, starting from `None`. Memories must be hashable.
@@ -54,6 +59,7 @@ class Task:
         aliases: Other spellings of labels, such as `{"center": "centre"}`.
         name: What outputs call the task.
         settings: Conditions held constant. See `with_settings`.
+        learning: What carries over between trials. See `with_learning`.
     """
 
     actions: Sequence[str]
@@ -64,6 +70,8 @@ class Task:
     observation: Any
     utility: Any
     first_observation: Any = None
+    between: Any = None
+    states: Sequence[str] = ()
     parameters: Mapping[str, Parameter] = field(default_factory=dict)
     conditions: Mapping[str, Condition] = field(default_factory=dict)
     believed: Mapping[str, Any] = field(default_factory=dict)
@@ -74,17 +82,18 @@ class Task:
     aliases: Mapping[str, str] = field(default_factory=dict)
     name: str = "custom"
     settings: Mapping[str, float] = field(default_factory=dict)
+    learning: Learning | None = None
     # A built-in task's options, from which a stored fit can make it again. An altered copy does not inherit them.
     _options: Mapping[str, Any] | None = field(default=None, init=False)
 
     def __post_init__(self) -> None:
         for labels in ("actions", "observations"):
             object.__setattr__(self, labels, tuple(str(label) for label in getattr(self, labels)))
-        require_known(self.believed, DYNAMICS, "believed array")
+        require_known(self.believed, [*DYNAMICS, "between"], "believed array")
         checks.declarations(self)
         checks.shapes(self)
         for world in (True, False):
-            checks.distributions(self._dynamics(self._complete({}), world))
+            checks.distributions(self._dynamics(self._complete({}), world, (*DYNAMICS, "between")))
 
     def __repr__(self) -> str:
         return f"<Task {self.name}: {', '.join(self.actions)}; up to {self.horizon} moves>"
@@ -104,7 +113,8 @@ class Task:
             "observations": [f"o{i}" for i in range(n_observations)],
         }
         given = {"initial": initial, "transition": transition, "observation": observation, "utility": utility}
-        return cls(horizon=horizon, **{name: np.array(array, float) for name, array in given.items()}, **labels | more)
+        fields: dict[str, Any] = {name: np.array(array, float) for name, array in given.items()} | labels | more
+        return cls(horizon=horizon, **fields)
 
     @classmethod
     def from_pymdp(
@@ -150,6 +160,26 @@ class Task:
         """The same task with a prior policy of your own in place of the habits, and any parameters that it names."""
         return replace(self, prior_policy=prior_policy, parameters={**self.parameters, **parameters})
 
+    def with_learning(
+        self,
+        *,
+        state: bool = False,
+        counts: Mapping[str, Any] | None = None,
+        habit: bool = False,
+        across_sessions: bool = True,
+    ) -> "Task":
+        """The same task, for an agent that learns from trial to trial. The world does not change.
+
+        Args:
+            state: The agent expects the hidden state to persist, or with probability `hazard` to be redrawn.
+            counts: For `initial`, `transition` or `observation`, the rows that are learned by Dirichlet counts: True
+                for all, a list of actions, or starting counts in the array's shape, with 0 throughout a known row.
+                This adds `prior_count`, which scales the starting counts, `count_increment` and `forgetting`.
+            habit: `stickiness` draws the habit towards a running mean of past choices, which moves at `habit_rate`.
+            across_sessions: If False, each session starts afresh, as each participant does.
+        """
+        return _with_learning(self, json.dumps(learning_for(self, state, counts, habit, across_sessions).as_json))
+
     # The rest serves the other rooms of the package. Arrays have one more axis, last, over a batch of trials.
 
     def _built_in(self, options: Mapping[str, Any] | None) -> "Task":
@@ -163,6 +193,22 @@ class Task:
     @cached_property
     def _n_states(self) -> int:
         return len(arrays.evaluate(self.initial, self._complete({})))
+
+    @property
+    def _states(self) -> list[str]:
+        return [str(name) for name in self.states] or [f"s{i}" for i in range(self._n_states)]
+
+    @property
+    def _counts(self) -> Mapping[str, np.ndarray]:
+        return self.learning.counts if self.learning else {}
+
+    @property
+    def _carries_state(self) -> bool:
+        return self._source("between", world=False) is not None or bool(self.learning and self.learning.state)
+
+    @property
+    def _drifts(self) -> bool:
+        return bool(self.learning and self.learning.habit)
 
     def _complete(self, values: Values) -> dict[str, Array]:
         """`values`, with the setting or default of every quantity that it leaves out."""
@@ -178,9 +224,9 @@ class Task:
         taken = {argument for name in names for argument in arguments(self._source(name, world))}
         return tuple(name for name in self._quantities if name in taken)
 
-    def _dynamics(self, values: Values, world: bool = False) -> dict[str, Array]:
+    def _dynamics(self, values: Values, world: bool = False, names: Sequence[str] = DYNAMICS) -> dict[str, Array]:
         """The world's probability arrays, or the agent's."""
-        sources = {name: self._source(name, world) for name in DYNAMICS}
+        sources = {name: self._source(name, world) for name in names}
         return {name: arrays.evaluate(source, values) for name, source in sources.items() if source is not None}
 
     def _utility(self, context: Context, values: Values) -> Array:
@@ -221,6 +267,10 @@ class Task:
         return None if after.step == self.horizon or (self.ends and call(self.ends, move)) else after
 
     @cached_property
+    def _without_learning(self) -> "Task":
+        return self
+
+    @cached_property
     def _unmerged(self) -> "Task":
         """The same task, with a decision node for every history."""
         task = replace(self)
@@ -238,3 +288,10 @@ class Task:
 def _with_settings(task: Task, settings: tuple[tuple[str, float], ...]) -> Task:
     # Compiled code is looked up by the task's identity, so equal requests get the same object.
     return replace(task, settings=dict(settings))._built_in(task._options)
+
+
+@cache
+def _with_learning(task: Task, described: str) -> Task:
+    learner = replace(task, learning=learning_for(task, **json.loads(described)))._built_in(task._options)
+    learner.__dict__["_without_learning"] = task._without_learning
+    return learner

@@ -1,0 +1,70 @@
+"""What a participant carries into a trial, and how it changes the agent's model of the task."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pdo_fit.planning.numerics import namespace
+from pdo_fit.tasks.arrays import Values, evaluate
+from pdo_fit.tasks.quantities import Array
+from pdo_fit.tasks.task import Task
+
+
+class Memory(NamedTuple):
+    """Each array has a last axis over a batch of trials. What is not learned is None."""
+
+    belief: Array | None  # [state]: the next trial's `initial`
+    counts: dict[str, Array]  # for each learned array, `[learned row, outcome]`: what was added to the starting counts
+    recent: Array | None  # [step, action]: a running mean of the participant's own choices
+    state: Any  # that of an agent that does not plan
+
+
+def learned_rows(start: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Which rows of an array are learned, counting through all but its last axis, and their starting counts."""
+    rows = start.reshape(-1, start.shape[-1])
+    which = np.flatnonzero(rows.any(axis=1))
+    return which, rows[which][..., None]
+
+
+def alpha(task: Task, name: str, added: Array, values: Values) -> Array:
+    """The Dirichlet counts of an array's learned rows: `[learned row, outcome, batch]`."""
+    return values["prior_count"] * learned_rows(task._counts[name])[1] + added
+
+
+def believed(task: Task, values: Values, counts: Mapping[str, Array]) -> dict[str, Array]:
+    """The agent's arrays, with each learned row at the mean of its counts."""
+    dynamics = task._dynamics(values)
+    for name, start in task._counts.items():
+        own = alpha(task, name, counts.get(name, 0.0), values)
+        dynamics[name] = _with_rows(dynamics[name], start, own / own.sum(axis=1, keepdims=True))
+    return dynamics
+
+
+def _with_rows(array: Array, start: np.ndarray, rows: Array) -> Array:
+    learned = start.any(axis=-1)
+    placed = rows if learned.all() else rows[(np.cumsum(learned) - 1).clip(0)]
+    placed = placed.reshape(*start.shape, -1)
+    return placed if learned.all() else namespace(array, rows).where(learned[..., None, None], placed, array)
+
+
+def between(task: Task, values: Values, initial: Array) -> Array:
+    """`[state, next state, batch]`: how the agent expects the state to change from one trial to the next."""
+    if (source := task._source("between", world=False)) is not None:
+        return evaluate(source, values)
+    hazard = values["hazard"] if task._carries_state else 1.0
+    return (1 - hazard) * np.eye(len(initial))[..., None] + hazard * initial
+
+
+def any_learned(task: Task, dynamics: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """The arrays at random values of whatever learning can change, so that a graph built on them holds throughout."""
+    rng, probes = np.random.default_rng(0), dict(dynamics)
+    size = max(2, *(array.shape[-1] for array in dynamics.values()))
+    for name, start in {
+        **task._counts,
+        **({"initial": np.ones(task._n_states)} if task._carries_state else {}),
+    }.items():
+        support = learned_rows(start)[1] > 0
+        rows = support * rng.uniform(0.5, 1.5, (*support.shape[:2], size))
+        probes[name] = _with_rows(dynamics[name], start, rows / rows.sum(axis=1, keepdims=True))
+    return probes

@@ -1,0 +1,50 @@
+"""The T-maze with a rewarded side that persists from trial to trial, as in reversal learning."""
+
+from dataclasses import replace
+from functools import cache
+
+import jax.numpy as jnp
+import numpy as np
+
+from pdo_fit.tasks._tmaze import tmaze
+from pdo_fit.tasks.learning import HAZARD
+from pdo_fit.tasks.quantities import Array, Condition
+from pdo_fit.tasks.task import Task
+
+
+def reversal_tmaze(
+    horizon: int = 2, terminal_arms: bool = False, wait: bool = True, revisit_cue: bool = True, **conditions: float
+) -> Task:
+    """The cued T-maze, in which the agent expects the rewarded side to be redrawn with probability `hazard`.
+
+    The world redraws it with probability `world_hazard`, or follows a schedule in which `left_rewarded` is 1 or 0. The
+    agent sees neither condition. The other arguments are those of `tmaze`.
+    """
+    return _reversal(tmaze(horizon, terminal_arms, wait, revisit_cue)).with_settings(**conditions)
+
+
+def _side(left_rewarded: Array) -> Array:
+    return [left_rewarded, 1 - left_rewarded]
+
+
+def _world(world_hazard: Array, left_rewarded: Array) -> Array:
+    redrawn = jnp.where((left_rewarded == 0) | (left_rewarded == 1), 1, world_hazard)
+    return (1 - redrawn) * np.eye(2) + redrawn * jnp.array([_side(left_rewarded)])
+
+
+@cache
+def _reversal(maze: Task) -> Task:
+    hidden = {"world_hazard": Condition(0.1, "probability"), "left_rewarded": Condition(0.5, "probability")}
+    return replace(
+        maze,
+        name="reversal_tmaze",
+        parameters={**maze.parameters, "hazard": HAZARD},
+        conditions={**maze.conditions, **hidden},
+        initial=_side,
+        between=_world,
+        believed={
+            **maze.believed,
+            "initial": [0.5, 0.5],
+            "between": lambda hazard: (1 - hazard) * np.eye(2) + hazard / 2,
+        },
+    )._built_in(maze._options)
