@@ -27,7 +27,7 @@ _HOMES = {
     "Finding": "inference.findings",
     "Free": "inference.specification",
     "Simulation": "inference.simulation",
-    "Recovery": "studies.recovery",
+    "Recovery": "api.recovery",
     "Model": "api.model",
     "Fit": "api.fit",
     "load": "api.fit",

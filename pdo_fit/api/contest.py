@@ -7,10 +7,12 @@ from pdo_fit.api.fit import Fit
 from pdo_fit.api.inputs import Table
 from pdo_fit.api.model import Model, _tell
 from pdo_fit.errors import InputError, listed
-from pdo_fit.inference.fitting import Sampler, check_count, settle_seed
+from pdo_fit.files import PathLike
+from pdo_fit.inference.fitting import Sampler, check_count
 from pdo_fit.studies import comparison, fairness, model_recovery
 from pdo_fit.studies.comparison import Comparison
 from pdo_fit.studies.model_recovery import NO_WINNER, ModelRecovery
+from pdo_fit.studies.runner import Runner
 
 
 def compare(fits: Mapping[str, Fit] | Sequence[Fit], *, seed: int = 0) -> Comparison:
@@ -37,6 +39,9 @@ def recover_models(
     seed: int | None = None,
     truth: Table | None = None,
     covariates: Table | None = None,
+    jobs: int = 1,
+    scheduler: str | None = None,
+    folder: PathLike | None = None,
     progress: bool = True,
     **sampler: Any,
 ) -> ModelRecovery:
@@ -50,19 +55,16 @@ def recover_models(
         raise InputError(f"The confusion matrix has its own column '{taken[0]}'. Give the model another name.")
     if len({model.task._without_learning for model in named.values()}) > 1:
         raise InputError("The models have different tasks. Make the task once, and give that one to every model.")
-    settings, seed = Sampler(**sampler), settle_seed(seed)
-    simulators, pilots = {}, {}
-    for name, model in named.items():
-        simulators[name], settle = model._simulator(design, participants, truth, covariates)
-        pilots[name] = settle()
+    settings, runner = Sampler(**sampler), Runner(seed, jobs, scheduler, folder, progress)
+    studies = {name: model._study(design, participants, truth, covariates) for name, model in named.items()}
+    pilots = {name: study.pilot for name, study in studies.items()}
     findings = [
         each._replace(message=f"In the model '{name}': {each.message}")
         for name, pilot in pilots.items()
         for each in pilot.findings
     ]
     findings += fairness.unequal_terms(pilots)
-    specs = {name: pilot.spec for name, pilot in pilots.items()}
-    result = model_recovery.recover_models(specs, simulators, replicates, settings, seed, progress, findings)
+    result = model_recovery.recover_models(studies, replicates, settings, runner, findings)
     _tell(result.findings, progress)
     return result
 

@@ -89,7 +89,7 @@ class Fit:
     @property
     def trustworthy(self) -> bool:
         """False if the sampler did not converge, or a free parameter is not identified."""
-        return all(finding.level != "untrusted" for finding in self._result.findings)
+        return self._result.trustworthy
 
     @property
     def data(self) -> Choices:

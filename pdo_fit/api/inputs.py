@@ -1,7 +1,7 @@
 """Accept data and designs in any of the forms that users hold them."""
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeAlias
 
 import pandas as pd
 
@@ -11,7 +11,7 @@ from pdo_fit.choices.table import Choices
 from pdo_fit.files import PathLike
 from pdo_fit.tasks.task import Task
 
-Table = PathLike | pd.DataFrame
+Table: TypeAlias = PathLike | pd.DataFrame
 DEFAULT_TRIALS = 200
 
 

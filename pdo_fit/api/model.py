@@ -13,15 +13,23 @@ from pdo_fit.agents.player import player_for
 from pdo_fit.agents.registry import find_agent
 from pdo_fit.api.fit import Fit
 from pdo_fit.api.inputs import Table, as_choices, as_design, as_people
+from pdo_fit.api.recovery import Recovery
 from pdo_fit.choices.table import Choices
-from pdo_fit.errors import FitWarning
-from pdo_fit.inference import fitting, hierarchy, scoring, simulation
+from pdo_fit.errors import FitWarning, InputError
+from pdo_fit.files import PathLike
+from pdo_fit.inference import fitting, hierarchy, scoring
 from pdo_fit.inference.defaults import resolve
 from pdo_fit.inference.findings import Finding
 from pdo_fit.inference.fitting import Sampler, settle_seed
-from pdo_fit.inference.simulation import Simulation
+from pdo_fit.inference.simulation import Simulation, Study
 from pdo_fit.inference.specification import Free, Specification
-from pdo_fit.studies import recovery
+from pdo_fit.studies import calibration, power, recovery
+from pdo_fit.studies.calibration import Calibration
+from pdo_fit.studies.design import Assessment, assess, propose
+from pdo_fit.studies.grid import Sizes, length, sizes
+from pdo_fit.studies.power import Power
+from pdo_fit.studies.runner import Runner
+from pdo_fit.studies.scenario import scenario
 from pdo_fit.tasks.quantities import Array
 from pdo_fit.tasks.task import Task
 
@@ -121,28 +129,134 @@ class Model:
             truth: A table of true values. Without one they are drawn from the prior, population first.
             covariates: A table with one row a participant.
         """
-        simulate, _ = self._simulator(design, participants, truth, covariates)
-        return simulate(np.random.default_rng(settle_seed(seed)))
+        return self._study(design, participants, truth, covariates).simulate(np.random.default_rng(settle_seed(seed)))
+
+    def design(
+        self,
+        design: Table | None = None,
+        *,
+        budget: int | None = None,
+        measure: Sequence[str] = (),
+        truth: Table | None = None,
+        seed: int = 0,
+    ) -> Assessment:
+        """Say which parameters a design identifies, and each one's standard error in one participant. Nothing is
+        fitted.
+
+        Args:
+            design: A table of conditions.
+            budget: Share this many trials among the design's rows, and assess that proposal.
+            measure: The parameters that the proposal should measure best. By default, all that are free.
+            truth: A table of values whose median is the typical participant. By default it is that of the priors.
+            seed: For the simulated trials that count how often each decision is reached.
+        """
+        table, values = as_design(design, self.task), as_people(truth, repeats=True)
+        rng = np.random.default_rng(settle_seed(seed))
+        if budget is not None:
+            return propose(self._spec, table, budget, [measure] if isinstance(measure, str) else measure, values, rng)
+        if measure:
+            raise InputError("measure says what a proposal is for, so give a budget of trials too.")
+        return assess(self._spec, table, values, rng)
+
+    def power(
+        self,
+        effect: str,
+        design: Table | None = None,
+        participants: Sizes = None,
+        trials: Sizes = None,
+        *,
+        within: bool = False,
+        spreads: Mapping[str, float] | None = None,
+        target: float = 0.8,
+        covariates: Table | None = None,
+        replicates: int = 0,
+        seed: int | None = None,
+        jobs: int = 1,
+        scheduler: str | None = None,
+        folder: PathLike | None = None,
+        progress: bool = True,
+        **sampler: Any,
+    ) -> Power:
+        """The chance that an effect's 95% interval excludes zero, at several sizes of study.
+
+        Args:
+            effect: Such as "beta:group=0.4": a parameter, a term of its formula, and a size on the link scale. A term
+                that the formula lacks is added, and a predictor with no column gets two equal levels.
+            design: One participant's table of conditions.
+            participants: The numbers in all to try. By default, a wide range.
+            trials: The numbers for each participant to try. By default the design's own, its half and its double.
+            within: The effect's predictor changes within participants, though the design has no column for it.
+            spreads: Standard deviations between participants, such as {"beta": 0.5, "beta:drug": 0.2}. The rest of the
+                population is at the medians of the priors.
+            target: The power to reach.
+            covariates: Rows that are dealt out to the participants in turn.
+            replicates: Also simulate and fit this many studies of each size; without `participants`, of those needed.
+                The other arguments are then as for `recover`.
+        """
+        settings, runner = Sampler(**sampler), Runner(seed, jobs, scheduler, folder, progress)
+        study = self._study(design, None, None, covariates)
+        own = length(study.design)
+        lengths = sizes("trials", trials) or sorted({-(-own // 2), own, own * (1 + ("trial" not in study.design))})
+        assumed = scenario(study, effect, within, spreads or {})
+        result = power.power(assumed, participants, lengths, target, replicates, settings, runner)
+        _tell(result.findings, progress)
+        return result
 
     def recover(
         self,
         design: Table | None = None,
-        participants: int | None = None,
+        participants: Sizes = None,
         *,
+        trials: Sizes = None,
         replicates: int = 1,
         seed: int | None = None,
         truth: Table | None = None,
         covariates: Table | None = None,
+        jobs: int = 1,
+        scheduler: str | None = None,
+        folder: PathLike | None = None,
         progress: bool = True,
         **sampler: Any,
-    ) -> recovery.Recovery:
-        """Simulate `replicates` studies as `simulate` does, fit each with the settings of `fit`, and score the
-        estimates.
+    ) -> Recovery:
+        """Simulate studies as `simulate` does, fit each with the settings of `fit`, and score the estimates.
+
+        Args:
+            participants: One number, or several.
+            trials: Numbers of trials for each participant, to which the design is resized.
+            replicates: How many studies of each size.
+            jobs: Run them in this many local processes.
+            scheduler: Or on the Dask scheduler at this address. The results are the same however they are run.
+            folder: Keep each replicate here as it finishes. The same call then resumes, and may add replicates.
         """
-        settings, seed = Sampler(**sampler), settle_seed(seed)
-        simulate, settle = self._simulator(design, participants, truth, covariates)
-        pilot = settle()
-        result = recovery.recover(pilot.spec, simulate, replicates, settings, seed, progress, list(pilot.findings))
+        settings, runner = Sampler(**sampler), Runner(seed, jobs, scheduler, folder, progress)
+        study = self._study(design, None, truth, covariates)
+        scored = recovery.recover(study, participants, trials, replicates, settings, runner)
+        _tell(scored.findings, progress)
+        return Recovery(scored.table, scored.estimates, scored.findings)
+
+    def calibrate(
+        self,
+        design: Table | None = None,
+        participants: int | None = None,
+        *,
+        replicates: int = 100,
+        world: "Model | None" = None,
+        seed: int | None = None,
+        covariates: Table | None = None,
+        jobs: int = 1,
+        scheduler: str | None = None,
+        folder: PathLike | None = None,
+        progress: bool = True,
+        **sampler: Any,
+    ) -> Calibration:
+        """Simulation-based calibration: draw the truth from the prior, fit, and test that its rank is uniform.
+
+        `world` is another model that plays the trials at those values, to show what getting it wrong would do. The
+        other arguments are as for `recover`.
+        """
+        settings, runner = Sampler(**sampler), Runner(seed, jobs, scheduler, folder, progress)
+        study = self._study(design, participants, None, covariates)
+        result = calibration.calibrate(study, world._spec if world else None, replicates, settings, runner)
         _tell(result.findings, progress)
         return result
 
@@ -152,11 +266,11 @@ class Model:
         trials = data.table[["participant"]].assign(choices=choices, loglik=np.asarray(loglik))
         return trials.groupby("participant", sort=False, as_index=False).sum()
 
-    def _simulator(
+    def _study(
         self, design: Table | None, participants: int | None, truth: Table | None, covariates: Table | None
-    ) -> Any:
+    ) -> Study:
         tables = as_people(truth, repeats=True), as_people(covariates)
-        return simulation.simulator(self._spec, as_design(design, self.task), participants, *tables)
+        return Study(self._spec, as_design(design, self.task), participants, *tables)
 
 
 def _tell(findings: Sequence[Finding], progress: bool) -> None:

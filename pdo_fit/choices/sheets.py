@@ -72,7 +72,7 @@ def read_sheet(source: PathLike | pd.DataFrame, known: Collection[str], sought: 
 def require_size(paths: Sequence[Path]) -> None:
     """Refuse files that are absent or too large, before any is opened."""
     for path in paths:
-        if not os.path.exists(path):
+        if not os.path.exists(path):  # noqa: PTH110  (Path.exists raises on a name that is too long)
             near = suggestion(path.name, [each.name for each in path.parent.glob("*")])
             raise InputError(f"There is no file {path}. {near if near.startswith('Did') else 'Check the path.'}")
     _limit(listed(paths, 3), sum(path.stat().st_size for path in paths), MAX_BYTES, "bytes")

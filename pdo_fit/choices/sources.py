@@ -70,7 +70,7 @@ def _files(source: PathLike | Iterable[PathLike]) -> list[tuple[Path, bool]]:
     for each in given:
         if not isinstance(each, str | os.PathLike):
             raise InputError(f"Choices come from paths, a folder or one DataFrame, not from {type(each).__name__}.")
-        if not os.path.isdir(each):
+        if not os.path.isdir(each):  # noqa: PTH112  (Path.is_dir raises on a name that is too long)
             files.append((Path(each), False))
             continue
         found = [path for path in Path(each).glob("*") if path.suffix.lower() in SUFFIXES and path.is_file()]

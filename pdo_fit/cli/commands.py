@@ -3,13 +3,13 @@
 import json
 import sys
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 from typer import Argument, Option
 
 import pdo_fit as pf
-from pdo_fit.cli import contest, flags
+from pdo_fit.cli import contest, flags, studies
 from pdo_fit.errors import InputError
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
@@ -29,10 +29,6 @@ def _root(
 
     Exit status: 0 done, 2 bad input, 3 results written but not to be trusted.
     """
-
-
-def _given(**settings: Any) -> dict[str, Any]:
-    return {name: value for name, value in settings.items() if value is not None}
 
 
 @app.command()
@@ -74,7 +70,7 @@ def fit(
     from pdo_fit.cli.request import request
     from pdo_fit.files import staged_folder
 
-    sampler = _given(chains=chains, draws=draws, warmup=warmup, target_accept=target_accept)
+    sampler = flags.given(chains=chains, draws=draws, warmup=warmup, target_accept=target_accept)
     with request(task, agent, model, settings, free) as asked, staged_folder(out) as folder:
         data = asked.read(files, covariates)
         result = asked.model.fit(
@@ -190,40 +186,5 @@ def simulate(
         )
 
 
-@app.command()
-def recover(
-    out: flags.Out,
-    design: flags.Design = None,
-    participants: flags.Participants = None,
-    replicates: Annotated[int, Option(help="How many studies to simulate and fit.", rich_help_panel="Study")] = 1,
-    truth: flags.Truth = None,
-    covariates: flags.Covariates = None,
-    task: flags.TaskName = None,
-    agent: flags.AgentName = None,
-    model: flags.ModelFile = None,
-    settings: flags.Settings = None,
-    free: flags.Freed = None,
-    method: flags.Method = "nuts",
-    chains: flags.Chains = None,
-    draws: flags.Draws = None,
-    warmup: flags.Warmup = None,
-    target_accept: flags.TargetAccept = None,
-    seed: flags.Seed = None,
-    quiet: flags.Quiet = False,
-) -> None:
-    """Simulate studies, fit them, and score the estimates. Writes recovery.csv, estimates.csv and recovery.png."""
-    from pdo_fit.cli import outputs
-    from pdo_fit.cli.request import request
-    from pdo_fit.files import staged_folder
-
-    sampler = _given(method=method, chains=chains, draws=draws, warmup=warmup, target_accept=target_accept)
-    with request(task, agent, model, settings, free) as asked, staged_folder(out) as folder:
-        study = {"replicates": replicates, "seed": seed, "truth": truth, "covariates": covariates}
-        result = asked.model.recover(design, participants, progress=not quiet, **study, **sampler)
-        outputs.write_recovery(result, folder)
-    if not quiet:
-        outputs.show(result.table, "Recovery, on the link scale")
-    outputs.conclude(result.findings, out, quiet, [] if quiet else result.findings)
-
-
-app.command()(contest.compare)
+for _command in (contest.compare, studies.design, studies.power, studies.recover, studies.calibrate):
+    app.command()(_command)

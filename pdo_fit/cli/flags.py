@@ -1,9 +1,12 @@
 """The flags that several commands share."""
 
+import re
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
+
+from pdo_fit.errors import InputError
 
 _MODEL, _SAMPLER, _STUDY = "Model", "Sampler", "Study"
 
@@ -70,3 +73,21 @@ Participants = Annotated[
     int | None, Option("--participants", help="40, unless a table names them.", rich_help_panel=_STUDY)
 ]
 Truth = Annotated[Path | None, Option("--parameters", metavar="TRUTH.csv", help="Each participant's parameter values.")]
+
+
+def given(**settings: Any) -> dict[str, Any]:
+    """Those that the user gave."""
+    return {name: value for name, value in settings.items() if value is not None}
+
+
+def names(lists: list[str] | None) -> list[str]:
+    """The names in a repeatable flag of the form NAME,NAME."""
+    return [name.strip() for each in lists or [] for name in each.split(",") if name.strip()]
+
+
+def numbers(flag: str, text: str | None) -> list[int] | None:
+    if text is None:
+        return None
+    if not re.fullmatch(r"\s*[1-9]\d{0,8}(\s*,\s*[1-9]\d{0,8})*\s*", text, re.ASCII):
+        raise InputError(f"{flag} takes whole numbers above 0, such as 40 or 20,40,80, not '{text}'.")
+    return [int(each) for each in text.split(",")]

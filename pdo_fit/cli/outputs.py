@@ -17,7 +17,6 @@ from pdo_fit.errors import listed
 from pdo_fit.files import write_csv
 from pdo_fit.inference.findings import Finding
 from pdo_fit.inference.simulation import Simulation
-from pdo_fit.studies.recovery import Recovery
 
 _OPENINGS = {"untrusted": "Do not trust this", "warning": "Warning", "note": "Note"}
 
@@ -39,14 +38,6 @@ def write_report(fit: Fit, folder: Path) -> None:
     if "regressors" in fit._result.tables:
         write_csv(fit.regressors(), folder / "regressors.csv")
     fit.report(folder / "report.html")
-
-
-def write_recovery(recovery: Recovery, folder: Path) -> None:
-    from pdo_fit.report import plots  # matplotlib is slow to import
-
-    write_csv(recovery.table, folder / "recovery.csv")
-    write_csv(recovery.estimates, folder / "estimates.csv")
-    plots.recovery(recovery).savefig(folder / "recovery.png", dpi=150)
 
 
 def show(table: pd.DataFrame, title: str) -> None:

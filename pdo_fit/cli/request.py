@@ -12,6 +12,7 @@ from pdo_fit.agents.registry import find_agent
 from pdo_fit.api.model import Model
 from pdo_fit.choices.reader import read_choices
 from pdo_fit.choices.table import Choices
+from pdo_fit.cli.flags import names
 from pdo_fit.cli.model_file import read_model_file
 from pdo_fit.errors import InputError, require_known
 from pdo_fit.inference.specification import Free
@@ -45,8 +46,8 @@ def request(
             f"If you trust that file, add --task {reference} to the command."
         )
     try:
-        flagged = dict(map(_assignment, settings or []))
-        freed = [name.strip() for names in free or [] for name in names.split(",") if name.strip()]
+        flagged = dict(map(assignment, settings or []))
+        freed = names(free)
         yield Request(_model(reference, agent or file.get("agent", "pdo"), file, flagged, freed), file)
     except InputError:
         raise
@@ -79,10 +80,10 @@ def _model(reference: str, agent: str, file: dict[str, Any], flagged: dict[str, 
     return Model(task, agent, parameters, correlate=file.get("correlate", False), levels=file.get("levels"))
 
 
-def _assignment(text: str) -> tuple[str, Any]:
+def assignment(text: str, flag: str = "--set") -> tuple[str, Any]:
     name, equals, value = (part.strip() for part in text.partition("="))
     if not (name and equals and value):
-        raise InputError(f"--set takes NAME=VALUE, such as --set beta=1.5, not '{text}'.")
+        raise InputError(f"{flag} takes NAME=VALUE, such as {flag} beta=1.5, not '{text}'.")
     for number in (int, float):
         with suppress(ValueError):
             return name, number(value)

@@ -117,7 +117,7 @@ def _typical(setup: Setup, draws: Draw, name: str, held: dict[Variable, float]) 
 def find_mimics(setup: Setup) -> dict[str, list[str]]:
     """For each free parameter, the fixed ones with which it would be confounded if they were free too.
 
-    The fixed utility parameters are freed together, as they can stand in for a parameter jointly; each other one is
+    The fixed utility parameters and habits are freed together, as they can stand in for a parameter jointly; each other one is
     then tried beside them.
     """
     player, free, data = setup.spec.player, list(setup.layout.parameters), setup.data
@@ -130,7 +130,7 @@ def find_mimics(setup: Setup) -> dict[str, list[str]]:
         likelihood = likelihood_of(player, data, who, free + fixed, setup.spec.fixed)
     names = free + fixed
     _, fisher = generic_information(likelihood, link_centres(setup.spec, data.table), who.max() + 1)
-    together = [name for name in fixed if name in player.task._needs("utility")]
+    together = [name for name in fixed if name in (*player.task._needs("utility"), *player.habits.values())]
     mimics: dict[str, set[str]] = {name: set() for name in free}
     for extra in [[], *([name] for name in fixed if name not in together)]:
         places = [names.index(name) for name in free + together + extra]

@@ -61,6 +61,8 @@ def resolve(spec: Specification, data: Choices) -> Setup:
 
     # Utility parameters go before the agent's own, which may be identified once those are fixed.
     findings = []
+    blind = [tuple(map(label, group)) for group in confounded(widest.layout, information, list(free))]
+    blind = [group for group in blind if len(group) > 1 or group[0] in named or group[0] not in optional + habits]
     for droppable, only_if_idle in ((optional + habits, True), (of_utility, False), (optional, False)):
         for group in confounded(widest.layout, information, list(free)):
             names = list(dict.fromkeys(unknown.parameter for unknown in group))
@@ -74,7 +76,7 @@ def resolve(spec: Specification, data: Choices) -> Setup:
     ]
 
     setup = widest if len(free) == len(widest.spec.free) else set_up(replace(spec, parameters={**named, **free}), data)
-    return replace(setup, findings=(*findings, *_formula_findings(setup)))
+    return replace(setup, findings=(*findings, *_formula_findings(setup)), confounded=tuple(blind))
 
 
 def link_centres(spec: Specification, table: pd.DataFrame) -> dict[str, float]:

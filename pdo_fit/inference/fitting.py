@@ -55,6 +55,11 @@ class Sampler:
         if self.target_accept is not None and not 0 < self.target_accept < 1:
             raise InputError(f"target_accept must lie between 0 and 1, such as 0.95, but is {self.target_accept}.")
 
+    @property
+    def approximate(self) -> str | None:
+        """The method's name, if it is an approximation."""
+        return None if self.method == "nuts" else self.method
+
 
 def check_count(name: str, value: Any, least: int) -> None:
     if isinstance(value, bool) or not isinstance(value, int | np.integer) or value < least:
@@ -76,7 +81,7 @@ def progress_bar(shown: bool) -> Progress:
 def fit(setup: Setup, sampler: Sampler, seed: int, progress: bool = False) -> Result:
     started = time.perf_counter()
     rng, prior_rng = np.random.default_rng(seed).spawn(2)
-    quick = None if sampler.method == "nuts" else sampler.method
+    quick = sampler.approximate
     samples, used, findings = _approximate(setup, sampler, rng) if quick else _sample(setup, sampler, rng, progress)
     draws, prior = samples.draws, prior_draws(setup.layout, prior_rng, 1, PRIOR_DRAWS)
 

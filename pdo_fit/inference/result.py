@@ -38,6 +38,10 @@ class Result:
         return [Finding(*each) for each in self.about["findings"]]
 
     @property
+    def trustworthy(self) -> bool:
+        return all(finding.level != "untrusted" for finding in self.findings)
+
+    @property
     def approximate(self) -> str | None:
         """The method's name, if it is an approximation."""
         method = self.about["sampler"]["method"]

@@ -24,6 +24,7 @@ class Setup:
     layout: Layout
     likelihood: Likelihood
     findings: tuple[Finding, ...] = ()
+    confounded: tuple[tuple[str, ...], ...] = ()  # what trades off, or was freed and is idle, before any was fixed
 
     def natural(self, draw: Draw) -> np.ndarray:
         """One draw's parameter values, `[parameter, profile]`."""

@@ -1,8 +1,7 @@
 """Simulate a study: lay out each participant's trials, choose their true values, and play."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -112,28 +111,34 @@ def settle(spec: Specification, trials: pd.DataFrame) -> Setup:
     return resolve(spec, Choices(play(player, trials, values, spec.fixed, np.random.default_rng(0))))
 
 
-def simulator(
-    spec: Specification,
-    design: pd.DataFrame,
-    participants: int | None,
-    truth: pd.DataFrame | None,
-    covariates: pd.DataFrame | None,
-) -> tuple[Callable[[np.random.Generator], Simulation], Callable[[], Setup]]:
-    """A function that simulates the study, and one that gives the model as it would be fitted to it."""
-    trials_of = partial(schedule, spec.player.task, design, participants, people_of(spec, truth, covariates))
-    pilot = cache(lambda: settle(spec, trials_of(np.random.default_rng(0))))
+@dataclass(frozen=True, eq=False)
+class Study:
+    """A study to simulate. Without `truth`, values come from the prior."""
 
-    def simulate(rng: np.random.Generator) -> Simulation:
-        trials = trials_of(rng)
-        if truth is None and any(name not in spec.fixed for name in open_parameters(spec)):
-            layout = lay_out(pilot().spec, trials)
-            return from_draw(pilot().spec, layout, prior_draws(layout, rng), trials, rng)
+    spec: Specification
+    design: pd.DataFrame
+    participants: int | None = None
+    truth: pd.DataFrame | None = None
+    covariates: pd.DataFrame | None = None
+
+    def trials(self, rng: np.random.Generator) -> pd.DataFrame:
+        people = people_of(self.spec, self.truth, self.covariates)
+        return schedule(self.spec.player.task, self.design, self.participants, people, rng)
+
+    @cached_property
+    def pilot(self) -> Setup:
+        """The model as it would be fitted to the study."""
+        return settle(self.spec, self.trials(np.random.default_rng(0)))
+
+    def simulate(self, rng: np.random.Generator) -> Simulation:
+        spec, trials = self.spec, self.trials(rng)
+        if self.truth is None and any(name not in spec.fixed for name in open_parameters(spec)):
+            layout = lay_out(self.pilot.spec, trials)
+            return from_draw(self.pilot.spec, layout, prior_draws(layout, rng), trials, rng)
         # What the model fixes overrides the table, as flags override files.
-        table = trials[["participant"]].drop_duplicates(ignore_index=True) if truth is None else truth
+        table = trials[["participant"]].drop_duplicates(ignore_index=True) if self.truth is None else self.truth
         table = table.assign(**{column_name(name): value for name, value in spec.fixed.items()})
         return Simulation(play(spec.player, trials, assign(spec.player, trials, table), spec.fixed, rng), table)
-
-    return simulate, pilot
 
 
 def from_draw(

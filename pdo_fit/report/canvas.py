@@ -10,6 +10,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -28,6 +29,11 @@ LINE = 0.15  # the height of a line of text
 # Users' names are neither mathematics nor TeX.
 TEXT: Style = {"parse_math": False, "usetex": False, "fontsize": POINTS}
 _EDGE = 0.12
+
+
+def approximate_in(table: pd.DataFrame) -> str | None:
+    """The method with which a table of approximate results is marked."""
+    return table["approximate"].iloc[0] if "approximate" in table else None
 
 
 def plain(text: object, columns: int = 200, lines: int = 1) -> str:

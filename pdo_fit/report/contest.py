@@ -21,7 +21,7 @@ def comparison(comparison: Comparison) -> Figure:
     labels, count = [canvas.plain(name, 30) for name in models], len(ways) + (not selection.empty)
     figure, panels = canvas.grid(
         "Model comparison",
-        _approximate(table),
+        canvas.approximate_in(table),
         count,
         count,
         0.3 * len(models) + 0.2,
@@ -68,7 +68,7 @@ def confusion(recovery: ModelRecovery) -> Figure:
     left, studies = canvas.room_for(rows) + 0.25, table["replicate"].nunique()
     figure, (axes,) = canvas.grid(
         "Model recovery",
-        _approximate(table),
+        canvas.approximate_in(table),
         1,
         1,
         0.5 * len(rows),
@@ -92,7 +92,3 @@ def confusion(recovery: ModelRecovery) -> Figure:
     axes.set_xlabel("winner", labelpad=8, color=MUTED, **TEXT)
     axes.set_ylabel("simulated from", color=MUTED, **TEXT)
     return figure
-
-
-def _approximate(table: pd.DataFrame) -> str | None:
-    return table["approximate"].iloc[0] if "approximate" in table else None

@@ -5,19 +5,21 @@ from matplotlib.figure import Figure
 
 from pdo_fit.report import canvas
 from pdo_fit.report.canvas import ALARM, MUTED, SERIES, TEXT, Style, dot
-from pdo_fit.studies.recovery import Recovery
+from pdo_fit.report.study_plots import at_size
+from pdo_fit.studies.recovery import CELL, Scored
 
 _MANY = 300
 
 
-def recovery(recovery: Recovery) -> Figure:
-    """Each simulated participant's estimate and 95% interval against the truth, on each parameter's link scale."""
-    scores, estimates = recovery.table, recovery.estimates
+def recovery(recovery: Scored, participants: int | None = None, trials: int | None = None) -> Figure:
+    """Each estimate and 95% interval against the truth, at one size of study: by default the largest."""
+    estimates, size = at_size(recovery.estimates, participants, trials)
+    scores, _ = at_size(recovery.table, *estimates[CELL].iloc[0])
     columns = min(len(scores), 3)
     untrusted, replicates = scores[["untrusted", "replicates"]].iloc[0]
     figure, panels = canvas.grid(
-        "Parameter recovery",
-        scores["approximate"].iloc[0] if "approximate" in scores else None,
+        f"Parameter recovery, {size}",
+        canvas.approximate_in(scores),
         len(scores),
         columns,
         2.6,
@@ -25,7 +27,7 @@ def recovery(recovery: Recovery) -> Figure:
         gap=0.75,
         above=0.6,
         below=0.5,
-        width=max(3.35 * columns, 4.2),
+        width=max(3.35 * columns, 5.5),
         key=[(dot(SERIES[0]), "95% interval holds the truth"), (dot(ALARM, "D"), "misses it")],
         note=f"{untrusted} of {replicates} fits are not to be trusted." if untrusted else "",
     )

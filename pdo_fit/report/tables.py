@@ -32,7 +32,7 @@ def _intervals(rows: pd.DataFrame) -> list[str]:
     return [f"{number(low)} to {number(high)}" for low, high in zip(rows["lower"], rows["upper"], strict=True)]
 
 
-def _table(caption: str, labels: pd.DataFrame, numbers: dict[str, list[str]]) -> Table:
+def arranged(caption: str, labels: pd.DataFrame, numbers: dict[str, list[str]]) -> Table:
     """Columns of labels that say nothing are dropped."""
     labels = labels.loc[:, (labels != "").any()]
     rows = [[*named, *values] for named, *values in zip(labels.to_numpy().tolist(), *numbers.values(), strict=True)]
@@ -45,7 +45,7 @@ def typical(fit: Fitted) -> Table:
     if fit.about["factor_levels"] or fit.about["centring"]:
         caption += ", with factors at their reference levels (unless named) and scores at their centres"
     labels = rows[["parameter", "term"]].replace({"term": {"Intercept": ""}})
-    return _table(caption, labels, {"mean": list(map(number, rows["mean"])), "95% interval": _intervals(rows)})
+    return arranged(caption, labels, {"mean": list(map(number, rows["mean"])), "95% interval": _intervals(rows)})
 
 
 def population(fit: Fitted) -> Table:
@@ -57,7 +57,7 @@ def population(fit: Fitted) -> Table:
         numbers["R\N{NON-BREAKING HYPHEN}hat"] = [f"{each:.3f}" for each in rows["r_hat"]]
         doubtful = np.flatnonzero(~((rows["r_hat"] <= R_HAT[0]) & (rows["ess_bulk"] >= ESS[0]))).tolist()
         caption += f". Shaded rows have an R-hat above {R_HAT[0]} or an ESS below {ESS[0]}" * bool(doubtful)
-    table = _table(caption, rows[["parameter", "kind", "grouping", "term", "scale"]], numbers)
+    table = arranged(caption, rows[["parameter", "kind", "grouping", "term", "scale"]], numbers)
     return table._replace(flagged=frozenset(doubtful))
 
 
@@ -69,7 +69,7 @@ def by_participant(rows: pd.DataFrame, column: str) -> Table:
     people = rows["participant"].unique()
     wide = wide.pivot(index="participant", columns="head", values="text").reindex(index=people).fillna("")
     numbers = {head: list(wide[head]) for head in heads.unique()}
-    return _table("Posterior means, with 95% intervals", pd.DataFrame({"participant": people}), numbers)
+    return arranged("Posterior means, with 95% intervals", pd.DataFrame({"participant": people}), numbers)
 
 
 def left_out(fit: Fitted) -> Table:
@@ -77,7 +77,7 @@ def left_out(fit: Fitted) -> Table:
     labels = pd.DataFrame(
         [(reason, listed(_whose(rows), 60)) for reason, rows in reasons], columns=["reason", "whose (how many)"]
     )
-    return _table("", labels, {"total": [f"{total:,}" if total else "" for total in reasons["trials"].sum()]})
+    return arranged("", labels, {"total": [f"{total:,}" if total else "" for total in reasons["trials"].sum()]})
 
 
 def _whose(rows: pd.DataFrame) -> list[str]:

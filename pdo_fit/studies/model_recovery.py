@@ -1,19 +1,21 @@
 """Model recovery: simulate from each model, fit them all, and count which one the comparison picks."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import pandas as pd
 
-from pdo_fit.choices.table import Choices
-from pdo_fit.inference.defaults import resolve
 from pdo_fit.inference.findings import Finding
-from pdo_fit.inference.fitting import Sampler, check_count, fit, progress_bar
-from pdo_fit.inference.held_out_trials import score_trials
-from pdo_fit.inference.simulation import Simulation
-from pdo_fit.inference.specification import Specification
+from pdo_fit.inference.fitting import Sampler, check_count
+from pdo_fit.inference.simulation import Study
 from pdo_fit.inference.summaries import marked
+from pdo_fit.studies.comparison import within_participants
+from pdo_fit.studies.folder import Key
+from pdo_fit.studies.grid import settings_of
+from pdo_fit.studies.recovery import refit
+from pdo_fit.studies.runner import Runner
 from pdo_fit.studies.standings import standings
 
 NO_WINNER = ("tie", "undecided")
@@ -21,7 +23,7 @@ NO_WINNER = ("tie", "undecided")
 
 @dataclass(frozen=True, eq=False)
 class ModelRecovery:
-    """Which models a design tells apart, by PSIS-LOO over trials.
+    """Which models a design tells apart, by left-out trials, or for learners by later trials.
 
     Attributes:
         confusion: For each `true` model (rows), the share of studies in which each model was best, ahead of all the
@@ -37,45 +39,31 @@ class ModelRecovery:
 
 
 def recover_models(
-    settled: Mapping[str, Specification],
-    simulators: Mapping[str, Callable[[np.random.Generator], Simulation]],
-    replicates: int,
-    sampler: Sampler,
-    seed: int,
-    progress: bool,
-    findings: list[Finding],
+    studies: Mapping[str, Study], replicates: int, sampler: Sampler, runner: Runner, findings: list[Finding]
 ) -> ModelRecovery:
-    """Each study has a seed of its own, so it does not depend on how many replicates there are."""
     check_count("replicates", replicates, 1)
-    studies = [(i, place, true) for i in range(1, replicates + 1) for place, true in enumerate(simulators)]
-    parts = {}
-    with progress_bar(progress) as bar:
-        for i, place, true in bar.track(studies, description="Simulating and fitting"):
-            rng = np.random.default_rng([seed, i, place])
-            parts[true, i] = replicate(settled, simulators[true](rng), sampler, int(rng.integers(2**31)))
-    table = pd.concat(parts, names=["true", "replicate"]).reset_index([0, 1]).reset_index(drop=True)
+    names = list(studies)
+    settings = {"kind": "model recovery", "models": [[n, settings_of("", s, sampler)] for n, s in studies.items()]}
+    people = len(studies[names[0]].pilot.layout.participants)
+    keys = [(people, place, i + 1) for i in range(replicates) for place in range(len(names))]
+    outcome = runner.run(partial(_replicate, studies, sampler), keys, settings)
+    table = outcome.joined("participants", "true", "replicate").drop(columns="participants")
+    table["true"] = table["true"].map(dict(enumerate(names)))
 
-    confusion = pd.DataFrame(0.0, pd.Index(list(simulators), name="true"), [*settled, *NO_WINNER])
-    for (true, _), part in parts.items():
-        top = part.iloc[0]
-        confusion.loc[true, {"best": top["model"], "tied": "tie"}.get(top["standing"], "undecided")] += 1
-    if failed := sum(not part["trusted"].all() for part in parts.values()):
-        message = (
-            f"In {failed} of {len(parts)} studies a fit was approximate, did not converge or was not identified; they "
-            "count as undecided. Use NUTS with more draws, or free fewer parameters."
-        )
-        findings = [*findings, Finding("untrusted", "replicates", message)]
-    return ModelRecovery(
-        confusion / replicates, marked(table, None if sampler.method == "nuts" else sampler.method), findings
+    confusion = pd.DataFrame(0.0, pd.Index(names, name="true"), [*names, *NO_WINNER])
+    for key in keys:
+        top = outcome.tables[key].iloc[0] if key in outcome.tables else {"model": "", "standing": "undecided"}
+        confusion.loc[names[key[1]], {"best": top["model"], "tied": "tie"}.get(top["standing"], "undecided")] += 1
+    findings = [*findings, *outcome.findings("they count as undecided, as do approximate fits")]
+    return ModelRecovery(confusion / replicates, marked(table, sampler.approximate), findings)
+
+
+def _replicate(studies: Mapping[str, Study], sampler: Sampler, key: Key, rng: np.random.Generator) -> pd.DataFrame:
+    simulated = list(studies.values())[key[1]].simulate(rng)
+    fits = {name: refit(study, simulated, sampler, rng) for name, study in studies.items()}
+    _, _, score = within_participants([setup for setup, _ in fits.values()])
+    trusted = {name: result.trustworthy and not result.approximate for name, (_, result) in fits.items()}
+    table = standings(
+        {name: score(setup, result.draws) for name, (setup, result) in fits.items()}, all(trusted.values())
     )
-
-
-def replicate(settled: Mapping[str, Specification], study: Simulation, sampler: Sampler, seed: int) -> pd.DataFrame:
-    scores, trusted = {}, {}
-    for name, spec in settled.items():
-        setup = resolve(spec, Choices(study.choices))
-        result = fit(setup, sampler, seed)
-        scores[name] = score_trials(setup, result.draws)
-        trusted[name] = not result.approximate and all(each.level != "untrusted" for each in result.findings)
-    table = standings(scores, all(trusted.values()))
     return table.assign(trusted=table["model"].map(trusted))

@@ -1,7 +1,8 @@
 """Parameter recovery: simulate, fit, and compare the estimates with the truth."""
 
-from collections.abc import Callable
+from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -10,24 +11,31 @@ from pdo_fit.choices.table import Choices
 from pdo_fit.errors import InputError
 from pdo_fit.inference.defaults import resolve
 from pdo_fit.inference.findings import Finding
-from pdo_fit.inference.fitting import Sampler, check_count, fit, progress_bar
-from pdo_fit.inference.simulation import Simulation
-from pdo_fit.inference.specification import Specification
+from pdo_fit.inference.fitting import Sampler, check_count, fit
+from pdo_fit.inference.result import Result
+from pdo_fit.inference.setup import Setup
+from pdo_fit.inference.simulation import Simulation, Study
 from pdo_fit.inference.summaries import describe, marked
 from pdo_fit.inference.truth import assign
+from pdo_fit.studies.folder import Key
+from pdo_fit.studies.grid import Sizes, grid, settings_of
+from pdo_fit.studies.runner import Runner
 
+CELL = ["participants", "trials"]
 _MOST_PROFILES = 2_000  # of a study whose covariates change on every trial, this many are scored
 
 
 @dataclass(frozen=True, eq=False)
-class Recovery:
+class Scored:
     """How well a design recovers its parameters. Values are on each parameter's link scale.
 
     Attributes:
-        table: For each parameter, over all participants of all replicates: the `correlation` of true and estimated
-            values, their mean difference (`bias`) and `rmse`, and the `coverage` of the 95% intervals. `untrusted`
-            counts the replicates that were not to be trusted; they are scored with the rest.
-        estimates: One row for each replicate, participant and parameter: `true`, `mean`, `sd`, `lower`, `upper`.
+        table: For each number of `participants` and `trials`, and each parameter, over all replicates: the
+            `correlation` of true and estimated values, their mean difference (`bias`) and `rmse`, and the `coverage` of
+            the 95% intervals. Of the `replicates`, the `untrusted` are scored with the rest, and the `failed` have no
+            scores. `min_ess` is the smallest effective sample size in any of them.
+        estimates: One row for each replicate, participant and parameter: `true`, `mean`, `sd`, `lower`, `upper`, and
+            the share of the posterior that is `below` the truth.
         findings: What the design leaves fixed or confounded, and how many fits failed their checks.
     """
 
@@ -35,80 +43,86 @@ class Recovery:
     estimates: pd.DataFrame
     findings: list[Finding]
 
+    @property
+    def cross_correlations(self) -> pd.DataFrame:
+        """Of each `true` parameter with each `recovered` one. A large value between two means that they leak."""
+        rows = []
+        for cell, part in self.estimates.groupby(CELL):
+            wide = part.assign(row=part.groupby("parameter").cumcount()).set_index(["parameter", "row"])
+            names = part["parameter"].unique()
+            rows += [(*cell, a, b, _correlation(wide["true"][a], wide["mean"][b])) for a in names for b in names]
+        return pd.DataFrame(rows, columns=[*CELL, "true", "recovered", "correlation"])
+
 
 def recover(
-    settled: Specification,
-    simulate: Callable[[np.random.Generator], Simulation],
-    replicates: int,
-    sampler: Sampler,
-    seed: int,
-    progress: bool,
-    findings: list[Finding],
-) -> Recovery:
-    """Each replicate has a seed of its own, so it does not depend on how many there are."""
+    study: Study, participants: Sizes, trials: Sizes, replicates: int, sampler: Sampler, runner: Runner
+) -> Scored:
     check_count("replicates", replicates, 1)
-    with progress_bar(progress) as bar:
-        rngs = bar.track(np.random.default_rng(seed).spawn(replicates), description="Simulating and fitting")
-        parts = [replicate(settled, simulate(rng), sampler, int(rng.integers(2**31))) for rng in rngs]
-    estimates = (
-        pd.concat(parts, keys=range(1, replicates + 1), names=["replicate"]).reset_index(0).reset_index(drop=True)
-    )
-    untrusted = sum(not part["trusted"].all() for part in parts)
-    if untrusted:
-        message = (
-            f"{untrusted} of {replicates} fits did not converge or were not identified. Take more draws, or free "
-            "fewer parameters."
-        )
-        findings = [*findings, Finding("untrusted", "replicates", message)]
-    sizes = {"participants": parts[0]["participant"].nunique(), "replicates": replicates, "untrusted": untrusted}
-    quick = None if sampler.method == "nuts" else sampler.method
-    return Recovery(marked(score(estimates).assign(**sizes), quick), marked(estimates, quick), findings)
+    cells = grid(study, participants, trials)
+    keys = [(*cell, i + 1) for i in range(replicates) for cell in cells]
+    # The design is recorded as given, so that a resumed study may add sizes as well as replicates.
+    settings = settings_of("recovery", list(cells.values())[-1], sampler, study.design)
+    outcome = runner.run(partial(_replicate, cells, sampler), keys, settings)
+    estimates = outcome.joined(*CELL, "replicate").sort_values([*CELL, "replicate"], kind="stable", ignore_index=True)
+    rows = []
+    for cell, each in cells.items():
+        own = estimates[(estimates[CELL] == cell).all(axis=1)]
+        about = {**dict(zip(CELL, cell, strict=True)), **outcome.tally(*cell), "min_ess": own["min_ess"].min()}
+        rows += [_score(name, own[own["parameter"] == name]) | about for name in each.pilot.layout.parameters]
+    findings = list(dict.fromkeys(finding for each in cells.values() for finding in each.pilot.findings))
+    findings += outcome.findings("they are scored with the rest")
+    return Scored(marked(pd.DataFrame(rows), sampler.approximate), marked(estimates, sampler.approximate), findings)
 
 
-def replicate(settled: Specification, study: Simulation, sampler: Sampler, seed: int) -> pd.DataFrame:
-    setup = resolve(settled, Choices(study.choices))
-    result, layout, player = fit(setup, sampler, seed), setup.layout, settled.player
-    truth = assign(player, study.choices, study.truth)
+def refit(study: Study, simulated: Simulation, sampler: Sampler, rng: np.random.Generator) -> tuple[Setup, Result]:
+    """Fit a simulated study with the model as it was settled for the design."""
+    setup = resolve(study.pilot.spec, Choices(simulated.choices))
+    return setup, fit(setup, sampler, int(rng.integers(2**31)))
+
+
+def _replicate(
+    cells: Mapping[tuple[int, int], Study], sampler: Sampler, key: Key, rng: np.random.Generator
+) -> pd.DataFrame:
+    study = cells[key[0], key[1]]
+    simulated = study.simulate(rng)
+    setup, result = refit(study, simulated, sampler, rng)
+    layout, player = setup.layout, setup.spec.player
+    truth = assign(player, simulated.choices, simulated.truth)
     scored = np.unique(np.linspace(0, len(layout.profiles) - 1, _MOST_PROFILES).astype(int))
     profiles, trial = layout.profiles.iloc[scored], np.unique(layout.profile, return_index=True)[1][scored]
+    known = player.complete(dict(zip(truth.names, truth.natural[:, truth.profile[trial]], strict=True)))
     tables = []
     for k, name in enumerate(layout.parameters):
-        parameter = player.parameters[name]
-        given = (
-            truth.natural[truth.names.index(name), truth.profile[trial]]
-            if name in truth.names
-            else player.complete({})[name]
-        )
+        link = player.parameters[name].link
         with np.errstate(divide="ignore"):
-            true = parameter.link.forward(given)
+            true = link.forward(known[name])
         if not np.isfinite(true).all():
             raise InputError(
                 f"The true {name} is on the edge of its support, where no estimate can be. Move it inside, or fix it."
             )
         rows = {
-            "participant": study.choices["participant"].to_numpy()[trial],
+            "participant": simulated.choices["participant"].to_numpy()[trial],
             "parameter": name,
-            "scale": parameter.link.name,
+            "scale": link.name,
         }
-        tables.append(
-            pd.DataFrame({**rows, "true": true}).join(describe(layout.link_values(result.draws, profiles, k)))
-        )
-    return pd.concat(tables, ignore_index=True).assign(
-        trusted=all(each.level != "untrusted" for each in result.findings)
-    )
+        draws = layout.link_values(result.draws, profiles, k)
+        below = (draws < true).mean(axis=(0, 1))
+        tables.append(pd.DataFrame({**rows, "true": true}).join(describe(draws)).assign(below=below))
+    ess = min(result.tables[name]["ess_bulk"].min() for name in ("population", "participants"))
+    return pd.concat(tables, ignore_index=True).assign(trusted=result.trustworthy, min_ess=ess)
 
 
-def score(estimates: pd.DataFrame) -> pd.DataFrame:
-    def one(name: str, rows: pd.DataFrame) -> dict[str, object]:
-        error = rows["mean"] - rows["true"]
-        varies = min(rows["true"].nunique(), rows["mean"].nunique()) > 1
-        return {
-            "parameter": name,
-            "correlation": rows["mean"].corr(rows["true"]) if varies else np.nan,
-            "bias": error.mean(),
-            "rmse": np.sqrt((error**2).mean()),
-            "coverage": rows["true"].between(rows["lower"], rows["upper"]).mean(),
-            "scale": rows["scale"].iloc[0],
-        }
+def _correlation(one: pd.Series, other: pd.Series) -> float:
+    return one.corr(other) if min(one.nunique(), other.nunique()) > 1 else np.nan
 
-    return pd.DataFrame([one(str(name), rows) for name, rows in estimates.groupby("parameter", sort=False)])
+
+def _score(name: str, rows: pd.DataFrame) -> dict[str, object]:
+    error = rows["mean"] - rows["true"]
+    return {
+        "parameter": name,
+        "correlation": _correlation(rows["mean"], rows["true"]),
+        "bias": error.mean(),
+        "rmse": np.sqrt((error**2).mean()),
+        "coverage": rows["true"].between(rows["lower"], rows["upper"]).mean(),
+        "scale": next(iter(rows["scale"]), ""),
+    }

@@ -162,6 +162,6 @@ def test_gradients_are_right_and_stay_finite(agent, options):
     gradient = jax.jit(jax.grad(outputs))
     for name, slope in gradient(point).items():
         up, down = (outputs({**point, name: point[name] + shift}) for shift in (1e-6, -1e-6))
-        assert slope == pytest.approx((up - down) / 2e-6, abs=1e-7), name
+        assert float(slope) == pytest.approx(float(up - down) / 2e-6, abs=1e-7), name
     for beta, edges in itertools.product([1e-6, 1e6], [{}, {"believed_cue_validity": 1.0, "cue_cost": 5e3}]):
         assert np.isfinite(list(gradient({**point, **edges, "beta": beta}).values())).all()

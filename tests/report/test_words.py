@@ -70,12 +70,12 @@ def test_the_methods_are_true_to_the_fit(fit):
         "718 free choices in 360 trials of 6 participants",
         "reward_size = 1 and punishment_size = 2",
         "a missed response cut the trial short (2)",
-        "log beta ~ 1 + drug + scale(age) + (1 + drug|participant); habit_cue ~ 1.",
+        "log beta ~ 1 + drug + scale(age) + (1 + drug|participant); habit_left, habit_right and habit_cue ~ 1.",
         "with placebo as the reference",
         f"scale(age) was centred at 35 and divided by {age['unit']:.4g}",
         "Normal(0, 0.5) for the intercept of beta",
         "(within beta), with an LKJ(2) prior",
-        "We fixed habit_left = 0 and habit_right = 0.25.",
+        "We fixed curiosity = 0.25.",
         "loss_aversion = 1",
         "2 chains of 100 draws after 100 warm-up transitions, with target acceptance 0.9 and seed 1",
         f"R-hat was {r_hat:.3f}",
@@ -104,6 +104,6 @@ def test_numbers_are_rounded_for_the_eye(value, text):
 
 def test_the_participant_table_has_a_column_for_each_cell(fit):
     table = tables.by_participant(fit.participants(), "parameter")
-    assert table.header == ["participant", "beta (drug=placebo)", "beta (drug=$a^$ <b>)", "habit_cue"]
+    assert table.header == ["participant", "beta (drug=placebo)", "beta (drug=$a^$ <b>)", "habit_left", "habit_right", "habit_cue"]
     row = fit.participants().query("participant == '_x' and cell == 'drug=placebo'").iloc[0]
     assert {each[0]: each[1] for each in table.rows}["_x"].startswith(tables.number(row["mean"]))

@@ -1,0 +1,183 @@
+"""The commands that plan a study: `design`, `power`, `recover` and `calibrate`."""
+
+import json
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from pdo_fit.cli import flags
+
+_STUDY, _RUNNER = "Study", "Running many fits"
+_People = Annotated[
+    str | None,
+    Option("--participants", metavar="N,N", help="One or more numbers of participants.", rich_help_panel=_STUDY),
+]
+_Trials = Annotated[
+    str | None, Option("--trials", metavar="N,N", help="Resize the design to so many trials.", rich_help_panel=_STUDY)
+]
+_Replicates = Annotated[
+    int, Option("--replicates", help="Studies to simulate and fit, of each size.", rich_help_panel=_STUDY)
+]
+_Jobs = Annotated[int, Option("--jobs", help="Local worker processes.", rich_help_panel=_RUNNER)]
+_Scheduler = Annotated[
+    str | None, Option("--scheduler", metavar="ADDRESS", help="A Dask scheduler.", rich_help_panel=_RUNNER)
+]
+_Json = Annotated[bool, Option("--json", help="Print JSON in full precision.")]
+_MaybeOut = Annotated[Path | None, Option("--out", metavar="DIR", help="Also write the results here.")]
+
+
+def design(
+    design: flags.Design = None,
+    as_json: _Json = False,
+    budget: Annotated[int | None, Option(help="Propose how to share this many trials among the design's rows.")] = None,
+    measure: Annotated[
+        list[str] | None, Option(metavar="NAME,NAME", help="The parameters that the proposal is for.")
+    ] = None,
+    out: _MaybeOut = None,
+    truth: flags.Truth = None,
+    task: flags.TaskName = None,
+    agent: flags.AgentName = None,
+    model: flags.ModelFile = None,
+    settings: flags.Settings = None,
+    free: flags.Freed = None,
+    seed: Annotated[int, Option(help="For counting how often each decision is reached.")] = 0,
+    quiet: flags.Quiet = False,
+) -> None:
+    """Say what a design identifies, and how precisely. With --budget, propose a design, and write design.csv."""
+    from pdo_fit.cli import outputs, study_outputs
+    from pdo_fit.cli.request import request
+    from pdo_fit.files import write_csv
+
+    with request(task, agent, model, settings, free) as asked:
+        result = asked.model.design(design, budget=budget, measure=flags.names(measure), truth=truth, seed=seed)
+    if out:
+        write_csv(
+            result.design.astype(dict.fromkeys(result.design.filter(regex="^forced_"), int)), out / "design.csv"
+        )
+    if as_json:
+        print(json.dumps(study_outputs.design_as_json(result)))
+    else:
+        study_outputs.show_design(result)
+    outputs.conclude(result.findings, out or Path(), quiet or not out, [])
+
+
+def power(
+    effect: Annotated[str, Option(metavar="PARAMETER:TERM=SIZE", help="Such as beta:group=0.4, on the link scale.")],
+    within: Annotated[bool, Option("--within", help="A term with no column changes within participants.")] = False,
+    spreads: Annotated[
+        list[str] | None, Option("--spread", metavar="NAME=SD", help="Such as beta=0.5 or beta:drug=0.2. Repeatable.")
+    ] = None,
+    target: Annotated[float, Option(help="The power to reach.")] = 0.8,
+    as_json: _Json = False,
+    out: _MaybeOut = None,
+    design: flags.Design = None,
+    participants: _People = None,
+    trials: _Trials = None,
+    replicates: _Replicates = 0,
+    covariates: flags.Covariates = None,
+    task: flags.TaskName = None,
+    agent: flags.AgentName = None,
+    model: flags.ModelFile = None,
+    settings: flags.Settings = None,
+    free: flags.Freed = None,
+    chains: flags.Chains = None,
+    draws: flags.Draws = None,
+    warmup: flags.Warmup = None,
+    jobs: _Jobs = 1,
+    scheduler: _Scheduler = None,
+    seed: flags.Seed = None,
+    quiet: flags.Quiet = False,
+) -> None:
+    """The participants and trials needed to find an effect: from the Fisher information, or by simulation too."""
+    from pdo_fit.cli import outputs, study_outputs
+    from pdo_fit.cli.request import assignment, request
+
+    options = flags.given(chains=chains, draws=draws, warmup=warmup, jobs=jobs, scheduler=scheduler, seed=seed)
+    sizes = flags.numbers("--participants", participants), flags.numbers("--trials", trials)
+    stated = dict(assignment(text, "--spread") for text in spreads or [])
+    options |= flags.given(within=within, spreads=stated, target=target, replicates=replicates, covariates=covariates)
+    with request(task, agent, model, settings, free) as asked:
+        result = asked.model.power(effect, design, *sizes, folder=out, progress=not quiet, **options)
+    if out:
+        study_outputs.write_power(result, out)
+    if as_json:
+        print(json.dumps(study_outputs.power_as_json(result)))
+    else:
+        study_outputs.show_power(result)
+    outputs.conclude(result.findings, out or Path(), quiet or not out, [] if quiet else result.findings)
+
+
+def recover(
+    out: flags.Out,
+    design: flags.Design = None,
+    participants: _People = None,
+    trials: _Trials = None,
+    replicates: _Replicates = 1,
+    truth: flags.Truth = None,
+    covariates: flags.Covariates = None,
+    task: flags.TaskName = None,
+    agent: flags.AgentName = None,
+    model: flags.ModelFile = None,
+    settings: flags.Settings = None,
+    free: flags.Freed = None,
+    method: flags.Method = "nuts",
+    chains: flags.Chains = None,
+    draws: flags.Draws = None,
+    warmup: flags.Warmup = None,
+    target_accept: flags.TargetAccept = None,
+    jobs: _Jobs = 1,
+    scheduler: _Scheduler = None,
+    seed: flags.Seed = None,
+    quiet: flags.Quiet = False,
+) -> None:
+    """Simulate studies, fit them, and score the estimates. The same command resumes an unfinished study."""
+    from pdo_fit.cli import outputs, study_outputs
+    from pdo_fit.cli.request import request
+
+    options = flags.given(method=method, chains=chains, draws=draws, warmup=warmup, target_accept=target_accept)
+    options |= flags.given(replicates=replicates, truth=truth, covariates=covariates, jobs=jobs, scheduler=scheduler)
+    people, lengths = flags.numbers("--participants", participants), flags.numbers("--trials", trials)
+    with request(task, agent, model, settings, free) as asked:
+        result = asked.model.recover(
+            design, people, trials=lengths, seed=seed, folder=out, progress=not quiet, **options
+        )
+    study_outputs.write_recovery(result, out)
+    if not quiet:
+        outputs.show(result.table.drop(columns=["scale", "min_ess"]), "Recovery, on the link scale")
+    outputs.conclude(result.findings, out, quiet, [] if quiet else result.findings)
+
+
+def calibrate(
+    out: flags.Out,
+    design: flags.Design = None,
+    participants: flags.Participants = None,
+    replicates: _Replicates = 100,
+    covariates: flags.Covariates = None,
+    task: flags.TaskName = None,
+    agent: flags.AgentName = None,
+    model: flags.ModelFile = None,
+    settings: flags.Settings = None,
+    free: flags.Freed = None,
+    method: flags.Method = "nuts",
+    chains: flags.Chains = None,
+    draws: flags.Draws = None,
+    warmup: flags.Warmup = None,
+    target_accept: flags.TargetAccept = None,
+    jobs: _Jobs = 1,
+    scheduler: _Scheduler = None,
+    seed: flags.Seed = None,
+    quiet: flags.Quiet = False,
+) -> None:
+    """Check by simulation that the posterior's uncertainty is right. The same command resumes an unfinished study."""
+    from pdo_fit.cli import outputs, study_outputs
+    from pdo_fit.cli.request import request
+
+    options = flags.given(method=method, chains=chains, draws=draws, warmup=warmup, target_accept=target_accept)
+    options |= flags.given(replicates=replicates, covariates=covariates, jobs=jobs, scheduler=scheduler, seed=seed)
+    with request(task, agent, model, settings, free) as asked:
+        result = asked.model.calibrate(design, participants, folder=out, progress=not quiet, **options)
+    study_outputs.write_calibration(result, out)
+    if not quiet:
+        outputs.show(result.table, "Are the ranks uniform?")
+    outputs.conclude(result.findings, out, quiet, [] if quiet else result.findings)

@@ -1,0 +1,111 @@
+"""Simulation-based calibration: if the posterior is right, a truth drawn from the prior has a uniform rank in it."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+
+from pdo_fit.errors import InputError, listed
+from pdo_fit.inference.findings import Finding
+from pdo_fit.inference.fitting import Sampler, check_count
+from pdo_fit.inference.hierarchy import prior_draws
+from pdo_fit.inference.laying_out import lay_out
+from pdo_fit.inference.layout import Draw
+from pdo_fit.inference.setup import Setup
+from pdo_fit.inference.simulation import Study, from_draw
+from pdo_fit.inference.specification import Specification
+from pdo_fit.inference.summaries import marked, population
+from pdo_fit.studies.folder import Key
+from pdo_fit.studies.grid import settings_of
+from pdo_fit.studies.recovery import refit
+from pdo_fit.studies.runner import Runner
+
+DRAWS = 99  # so that there are 100 ranks
+LEVEL = 0.01  # for all the quantities together
+_FEWEST = 10
+
+
+@dataclass(frozen=True, eq=False)
+class Calibration:
+    """Whether the posterior's uncertainty is right, when the truth comes from the prior.
+
+    Attributes:
+        table: For each `quantity`, the Anderson-Darling `p` that its ranks are uniform, and whether it `passes` at 0.01
+            after Bonferroni's correction. The quantities are the population's, one participant's parameters, and the
+            log-likelihood.
+        ranks: For each `replicate` and `quantity`, the `rank` of the truth among 99 posterior draws.
+        findings: Which quantities fail, and how many fits failed their checks.
+    """
+
+    table: pd.DataFrame
+    ranks: pd.DataFrame
+    findings: list[Finding]
+
+    @property
+    def passed(self) -> bool:
+        return bool(self.table["passes"].all())
+
+
+def calibrate(
+    study: Study, world: Specification | None, replicates: int, sampler: Sampler, runner: Runner
+) -> Calibration:
+    """The `world` plays the trials, at values drawn from the study's priors. It is the study's model unless given."""
+    check_count("replicates", replicates, _FEWEST)
+    if sampler.draws * (1 if sampler.approximate else sampler.chains) < DRAWS:
+        raise InputError(f"Calibration ranks the truth among {DRAWS} draws. Take at least that many in all.")
+    settings, free = settings_of("calibration", study, sampler), study.pilot.spec.free
+    if world and (unfit := [name for name in free if name in world.fixed or name not in world.player.parameters]):
+        raise InputError(
+            f"The world takes {listed(unfit)} from the fitted model's prior, so it must have them unfixed."
+        )
+    settings["world"] = world and settings_of("", replace(study, spec=world), sampler)
+    work = partial(_replicate, study, world or study.pilot.spec, sampler)
+    outcome = runner.run(work, [(len(study.pilot.layout.participants), i + 1) for i in range(replicates)], settings)
+    ranks = outcome.joined("participants", "replicate")
+
+    p = {name: uniformity(rows["rank"].to_numpy()) for name, rows in ranks.groupby("quantity", sort=False)}
+    table = pd.DataFrame({"quantity": list(p), "p": list(p.values())})
+    table = table.assign(passes=table["p"] >= max(LEVEL / len(table), 2e-4), **outcome.tally())
+    findings = [*study.pilot.findings, *outcome.findings("they are ranked with the rest")]
+    if not table["passes"].all():
+        message = (
+            f"The ranks of {listed(table['quantity'][~table['passes']])} are not uniform, so the posterior is not "
+            "calibrated. A slope in the rank plot is a bias, and a U shape means intervals that are too narrow. Use "
+            "NUTS with more draws, and check that the world and the fitted model agree."
+        )
+        findings.append(Finding("untrusted", "not_calibrated", message))
+    return Calibration(marked(table, sampler.approximate), marked(ranks, sampler.approximate), findings)
+
+
+def uniformity(ranks: np.ndarray) -> float:
+    """The p-value, to 1 in 10,000. Each rank is spread over its own hundredth of the unit interval."""
+    rng = np.random.default_rng(0)
+    values = (ranks + rng.random(len(ranks))) / (DRAWS + 1)
+    return float(stats.goodness_of_fit(stats.uniform, values, known_params={"loc": 0, "scale": 1}, rng=rng).pvalue)
+
+
+def _replicate(
+    study: Study, world: Specification, sampler: Sampler, key: Key, rng: np.random.Generator
+) -> pd.DataFrame:
+    trials = study.trials(rng)
+    layout = lay_out(study.pilot.spec, trials)
+    truth = prior_draws(layout, rng, 1)
+    setup, result = refit(study, from_draw(world, layout, truth.at(0), trials, rng), sampler, rng)
+    true, drawn = (_quantities(setup, draws) for draws in (truth, result.draws.thinned(DRAWS)))
+    ranks = [int((drawn[name] < true[name]).sum()) for name in true]
+    return pd.DataFrame({"quantity": list(true), "rank": ranks, "trusted": result.trustworthy})
+
+
+def _quantities(setup: Setup, draws: Draw) -> dict[str, np.ndarray]:
+    rows, values = population(setup, draws)
+    named = {
+        f"{row.parameter}: {row.kind} {row.term}" + f" | {row.grouping}" * bool(row.grouping): values[:, i]
+        for i, row in enumerate(rows.itertuples())
+        if row.kind != "median"
+    }
+    first = setup.layout.link_values(draws, setup.layout.profiles.iloc[:1])[..., 0]
+    named |= {f"{name}: one participant": first[:, k] for k, name in enumerate(setup.layout.parameters)}
+    totals = [(setup.likelihood.counts * logs).sum() for logs in setup.log_policies(draws)]
+    return named | {"log-likelihood": np.array(totals)}

@@ -1,0 +1,168 @@
+"""What a design can measure in one participant, from its Fisher information, and the allocation that measures best.
+
+The information of a visit to a decision node is exact. How often each node is visited is taken from simulated trials,
+which holds for forced moves, stickiness, learners and a world that differs from the agent's model alike.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from pdo_fit.choices.table import Choices
+from pdo_fit.errors import InputError, listed, require_known
+from pdo_fit.inference.findings import Finding
+from pdo_fit.inference.fitting import check_count
+from pdo_fit.inference.hierarchy import prior_draws
+from pdo_fit.inference.identifiability import groups_of, null_space
+from pdo_fit.inference.information import by_profile
+from pdo_fit.inference.laying_out import lay_out
+from pdo_fit.inference.likelihood import likelihood_of
+from pdo_fit.inference.simulation import Study, schedule
+from pdo_fit.inference.simulator import play
+from pdo_fit.inference.specification import Free, Specification
+from pdo_fit.inference.truth import Assigned, parameter_columns
+from pdo_fit.studies.grid import apportion, length
+
+MAX_CANDIDATES = 200
+_TRIALS = 100_000  # simulated in all, to count visits
+_PRIOR_DRAWS, _TRIALS_A_CANDIDATE = 200, 30
+_RIDGE = 0.01  # the share of the prior's precision that keeps a hopeless participant's variance finite
+_ROUNDS = 400
+
+
+@dataclass(frozen=True, eq=False)
+class Assessment:
+    """What a design can say about one participant.
+
+    Attributes:
+        identified: Whether it tells apart all the parameters that a fit would try to estimate.
+        confounded: The sets of parameters that trade off exactly. A fit fixes those of them that you did not free.
+        standard_errors: For each parameter that stays free, its expected error on the link scale, or None if it has
+            none.
+        at: The values, on the natural scale, at which those errors hold.
+        design: The design that was assessed: yours, or with a budget the one proposed.
+        even_errors: With a budget, the standard errors if it were spread evenly over the candidates.
+        findings: What a fit would say about the design.
+    """
+
+    identified: bool
+    confounded: list[list[str]]
+    standard_errors: dict[str, float | None]
+    at: dict[str, float]
+    design: pd.DataFrame
+    even_errors: dict[str, float | None] | None
+    findings: list[Finding]
+
+
+def assess(
+    spec: Specification, design: pd.DataFrame, truth: pd.DataFrame | None, rng: np.random.Generator
+) -> Assessment:
+    """The errors are those of the typical participant: the median of `truth`, or else of the priors."""
+    if "participant" in design:
+        design = design[design["participant"] == design["participant"].iloc[0]].drop(columns="participant")
+    pilot = _for_one(spec, design).pilot
+    spec, player = pilot.spec, spec.player
+    point = {name: player.parameters[name].link.inverse(free.mean.scipy.median()) for name, free in spec.free.items()}
+    for name, column in parameter_columns(player, truth).items() if truth is not None else ():
+        if name in point:
+            player.check({name: truth[column].to_numpy()})
+            point[name] = truth[column].median()
+    with np.errstate(divide="ignore"):
+        link_values = np.array([[player.parameters[name].link.forward(value)] for name, value in point.items()], float)
+    if not np.isfinite(link_values).all():
+        raise InputError("A typical true value is on the edge of its support. Move it inside, or fix it.")
+
+    copies = int(np.clip(_TRIALS // length(design), 10, 1_000))
+    trials = schedule(player.task, design, copies, None, rng)
+    fisher = _information(spec, trials, np.zeros(len(trials), int), link_values, rng)[0] / copies
+    blind = [k for group in groups_of(null_space(fisher)[1]) for k in group]
+    variances = np.diag(np.linalg.pinv(fisher, 1e-13, hermitian=True))
+    errors = {name: None if k in blind else float(np.sqrt(variances[k])) for k, name in enumerate(point)}
+    findings = [each for each in pilot.findings if each.topic in ("fixed", "not_identified")]
+    if lost := [name for name in point if errors[name] is None and not any(name in g for g in pilot.confounded)]:
+        message = (
+            f"At the typical values the choices say nothing of {listed(lost)}, though at others they would. Give the "
+            "values that you expect with --parameters."
+        )
+        findings.append(Finding("warning", "blind_here", message))
+    if vague := [name for name, error in errors.items() if error and error > player.parameters[name].spread]:
+        message = (
+            f"The design hardly measures {listed(vague)} in one participant: the expected error is wider than the "
+            "default prior. Add trials, or vary the conditions more."
+        )
+        findings.append(Finding("warning", "imprecise", message))
+    at = {name: float(value) for name, value in point.items()}
+    return Assessment(not pilot.confounded, [list(g) for g in pilot.confounded], errors, at, design, None, findings)
+
+
+def propose(
+    spec: Specification,
+    candidates: pd.DataFrame,
+    budget: int,
+    measure: Sequence[str],
+    truth: pd.DataFrame | None,
+    rng: np.random.Generator,
+) -> Assessment:
+    """Share out the trials so as to minimise the mean, over the prior, of the summed log variances of `measure`."""
+    check_count("budget", budget, 1)
+    if ordered := [name for name in ("trial", "participant") if name in candidates]:
+        raise InputError(f"Candidates are sets of conditions, in no order and for everyone. Remove {listed(ordered)}.")
+    candidates = candidates.drop(columns="repeats", errors="ignore").drop_duplicates(ignore_index=True)
+    if not 1 < len(candidates) <= min(MAX_CANDIDATES, budget) or candidates.columns.empty:
+        raise InputError(
+            f"Give between 2 and {MAX_CANDIDATES} different candidates, one a row of the design, and a budget of at "
+            "least one trial for each."
+        )
+    even = candidates.assign(repeats=apportion(np.ones(len(candidates)), budget))
+    settled = _for_one(spec, even).pilot.spec
+    names = list(settled.free)
+    require_known(measure, spec.player.parameters, "parameter", "measure")
+    if unmeasured := [name for name in measure if name not in names]:
+        raise InputError(
+            f"{listed(unmeasured)} would be fixed: by the model, or because no mix of these candidates identifies it. "
+            "Free it, or vary more conditions."
+        )
+
+    coded = candidates.assign(repeats=_TRIALS_A_CANDIDATE, candidate=range(len(candidates)))
+    trials = schedule(spec.player.task, coded, _PRIOR_DRAWS, None, rng)
+    layout = lay_out(settled, trials)
+    drawn = layout.link_values(prior_draws(layout, rng, _PRIOR_DRAWS))[..., 0].T
+    profile = pd.factorize(trials["participant"])[0] * len(candidates) + trials["candidate"].to_numpy()
+    fisher = _information(settled, trials, profile, drawn.repeat(len(candidates), axis=1), rng)
+    fisher = fisher.reshape(_PRIOR_DRAWS, len(candidates), len(names), len(names)) * budget / _TRIALS_A_CANDIDATE
+    weights = _best_weights(fisher, np.diag(_RIDGE / drawn.var(axis=1)), [names.index(n) for n in measure or names])
+
+    proposal = candidates.assign(repeats=apportion(weights, budget))
+    result = assess(spec, proposal[proposal["repeats"] > 0].reset_index(drop=True), truth, rng)
+    return replace(result, even_errors=assess(spec, even, truth, rng).standard_errors)
+
+
+def _best_weights(fisher: np.ndarray, ridge: np.ndarray, wanted: list[int]) -> np.ndarray:
+    """The multiplicative algorithm: each candidate's weight grows with how fast it would lower the criterion."""
+    weights = np.full(fisher.shape[1], 1 / fisher.shape[1])
+    for _ in range(_ROUNDS):
+        covariance = np.linalg.inv(np.einsum("c,dcij->dij", weights, fisher) + ridge)
+        rows = covariance[:, wanted] / np.sqrt(covariance[:, wanted, wanted])[..., None]
+        weights *= np.sqrt(np.einsum("dij,dcij->c", rows.swapaxes(1, 2) @ rows, fisher).clip(0))
+        weights /= weights.sum()
+    return weights
+
+
+def _for_one(spec: Specification, design: pd.DataFrame) -> Study:
+    """One participant has no predictors, so each formula becomes a plain population."""
+    plain = {name: Free(mean=free.mean, sd=free.sd) for name, free in spec.free.items()}
+    return Study(Specification(spec.player, {**spec.fixed, **plain}), design, 9)
+
+
+def _information(
+    spec: Specification, trials: pd.DataFrame, profile: np.ndarray, link_values: np.ndarray, rng: np.random.Generator
+) -> np.ndarray:
+    """`[profile, parameter, parameter]`, from playing the trials at `[parameter, profile]`."""
+    player, names = spec.player, list(spec.free)
+    natural = np.stack(
+        [player.parameters[name].link.inverse(row) for name, row in zip(names, link_values, strict=True)]
+    )
+    played = Choices(play(player, trials, Assigned(names, natural, profile), spec.fixed, rng))
+    return by_profile(likelihood_of(player, played, profile, names, spec.fixed), link_values)[1]

@@ -1,0 +1,128 @@
+"""A study with one effect of a stated size, in a population that is otherwise at the medians of its priors."""
+
+import itertools
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from pdo_fit.errors import InputError, require_known
+from pdo_fit.inference.formulas import parse_formula
+from pdo_fit.inference.hierarchy import from_standard
+from pdo_fit.inference.laying_out import lay_out
+from pdo_fit.inference.layout import PARTICIPANT, Draw, Layout, Spread
+from pdo_fit.inference.simulation import Simulation, Study, from_draw
+from pdo_fit.inference.specification import Free, Specification
+from pdo_fit.studies.grid import resized
+
+
+@dataclass(frozen=True, eq=False)
+class Scenario:
+    """`study` has the formula and the columns that the effect needs. Its covariates repeat over the participants."""
+
+    study: Study
+    parameter: str
+    term: str
+    size: float
+    spreads: Mapping[str, float]
+
+    def sized(self, participants: int, trials: int) -> "Scenario":
+        people = self.study.covariates
+        if people is not None:
+            people = people.iloc[np.arange(participants) % len(people)].reset_index(drop=True)
+            people = people.assign(participant=[f"p{i + 1}" for i in range(participants)])
+        design = resized(self.study.design, trials)
+        return replace(self, study=replace(self.study, design=design, participants=participants, covariates=people))
+
+    @cached_property
+    def place(self) -> int:
+        """The effect's place among the coefficients. A factor with two levels needs no level named."""
+        coefficients = enumerate(self.study.pilot.layout.coefficients)
+        terms = {each.term: j for j, each in coefficients if each.parameter == self.parameter and each.column}
+        matches = [term for term in terms if self.term in (term, _without_levels(term))]
+        require_known([self.term] * (len(matches) != 1), terms, f"term of {self.parameter}")
+        return terms[matches[0]]
+
+    @cached_property
+    def assumed(self) -> dict[str, float]:
+        """Each spread, as `beta` or `beta:drug`."""
+        spreads = self.study.pilot.layout.spreads
+        require_known(self.spreads, dict.fromkeys(map(_name, spreads)), "spread")
+        return {_name(each): float(self.spreads.get(_name(each), each.prior.scipy.median())) for each in spreads}
+
+    def truth(self, layout: Layout, rng: np.random.Generator) -> Draw:
+        coefficients = np.array([each.prior.scipy.median() for each in layout.shared if each.prior])
+        coefficients[self.place] = self.size
+        spreads = np.array([self.assumed[_name(each)] for each in layout.spreads])
+        factors = [np.eye(len(block.members)) for block in layout.blocks]
+        effects = rng.standard_normal(layout.personal_spread.shape)
+        return from_standard(layout, coefficients, effects[:0], spreads, factors, np.zeros(0), effects)
+
+    def simulate(self, rng: np.random.Generator) -> tuple[Simulation, Draw]:
+        trials, spec = self.study.trials(rng), self.study.pilot.spec
+        layout = lay_out(spec, trials)
+        truth = self.truth(layout, rng)
+        return from_draw(spec, layout, truth, trials, rng), truth
+
+
+def _without_levels(term: str) -> str:
+    return re.sub(r"\[[^]]*\]", "", term)
+
+
+def _name(spread: Spread) -> str:
+    return spread.parameter + f":{_without_levels(spread.term)}" * (spread.term != "Intercept")
+
+
+def scenario(study: Study, effect: str, within: bool, spreads: Mapping[str, float]) -> Scenario:
+    """Add what the model and the design lack. A predictor with no column gets two equal levels, 0 and 1."""
+    parameter, term, size = _parsed(effect)
+    spec, design, people = study.spec, study.design, study.covariates
+    require_known([parameter], spec.player.parameters, "parameter", "The effect")
+    if parameter in spec.fixed:
+        raise InputError(f"The effect is on {parameter}, which the model fixes. Leave it free.")
+    if "participant" in design:
+        raise InputError("For power, give one participant's design, without a participant column.")
+    if bad := [name for name, value in spreads.items() if not (isinstance(value, int | float) and 0 < value < np.inf)]:
+        raise InputError(f"The spread of {bad[0]} must be a number above 0, not {spreads[bad[0]]!r}.")
+
+    free, bare = spec.free.get(parameter, Free()), _without_levels(term)
+    added = parse_formula(f"1 + {bare}", "The effect's term")
+    own = [variable.column for variable in added.variables]
+    if set(added.terms[-1]) not in map(set, free._parsed.terms):
+        slope = within or all(name in design for name in own)
+        free = replace(free, formula=f"{free.formula} + {bare}" + f" + (0 + {bare}|participant)" * slope)
+    spec = Specification(spec.player, {**spec.parameters, parameter: free}, spec.correlate, spec.levels)
+
+    formulas = [each._parsed for each in spec.free.values()]
+    varying = [group for formula in formulas for group in formula.varying]
+    if any(formula.separate for formula in formulas) or any(group.grouping != (PARTICIPANT,) for group in varying):
+        raise InputError("Power is for formulas whose only grouping is (…|participant). Simplify the model for it.")
+    sloped = {variable.column for group in varying for each in group.terms for variable in each} | set(own * within)
+    given = {"trial", *design.columns, *([] if people is None else people.columns)}
+    absent = [n for n in dict.fromkeys(v.column for formula in formulas for v in formula.variables) if n not in given]
+    if inside := [name for name in absent if name in sloped]:
+        if "trial" in design:
+            raise InputError(f"The design is a schedule, so add a column {inside[0]} to say when each level holds.")
+        design = design.merge(_two_levels(inside), how="cross")
+    if outside := [name for name in absent if name not in sloped]:
+        people = _two_levels(outside) if people is None else people.merge(_two_levels(outside), how="cross")
+    return Scenario(replace(study, spec=spec, design=design, covariates=people), parameter, term, size, spreads)
+
+
+def _two_levels(names: list[str]) -> pd.DataFrame:
+    return pd.DataFrame(itertools.product([0, 1], repeat=len(names)), columns=names)
+
+
+def _parsed(effect: str) -> tuple[str, str, float]:
+    match = re.fullmatch(
+        r"\s*(\w+)\s*:\s*(\S.*?)\s*=\s*([+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d{1,2})?)\s*", str(effect)
+    )
+    if not match or not float(match[3]):
+        raise InputError(
+            f"Write the effect as PARAMETER:TERM=SIZE, such as beta:group=0.4, with a size on the link scale that is "
+            f"not 0. '{effect}' is not of that form."
+        )
+    return match[1], match[2], float(match[3])
