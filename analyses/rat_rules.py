@@ -52,7 +52,11 @@ TASK = pf.Task(
     between=between(0.01),
     believed={"between": between},
 )
-MODELS = {"rule tracker": pf.Model(TASK), "q_learning": pf.Model(TASK, "q_learning"), "side bias": pf.Model(TASK, "habit")}
+MODELS = {
+    "rule tracker": pf.Model(TASK),
+    "q_learning": pf.Model(TASK, "q_learning"),
+    "side bias": pf.Model(TASK, "habit"),
+}
 
 
 def read(file: Path) -> pf.Choices:
@@ -76,7 +80,9 @@ def read(file: Path) -> pf.Choices:
 def beliefs(fit: pf.Fit) -> pd.DataFrame:
     """The belief in each rule before each trial. The light is then still even odds, so it is twice that in a state."""
     rows = fit.regressors().set_index("quantity")
-    tables = {rule: rows.loc[f"belief[{rule}, left lit]"].set_index("trial")[["mean", "lower", "upper"]] for rule in RULES}
+    tables = {
+        rule: rows.loc[f"belief[{rule}, left lit]"].set_index("trial")[["mean", "lower", "upper"]] for rule in RULES
+    }
     return 2 * pd.concat(tables, names=["rule"])
 
 
@@ -92,7 +98,9 @@ def draw(table: pd.DataFrame, trials: pd.DataFrame) -> Figure:
         axes.plot(own["mean"], color="#0072b2", linewidth=0.7)
         axes.plot(own["mean"].rolling(15, center=True, min_periods=1).mean(), color="black", linewidth=1.2)
         axes.set(ylabel=rule, ylim=(0, 1))
-    panels[0].set_title("Belief in each rule, with its 95% interval and its mean over 15 trials. Grey: the rule in force")
+    panels[0].set_title(
+        "Belief in each rule, with its 95% interval and its mean over 15 trials. Grey: the rule in force"
+    )
     panels[-1].set_xlabel("trial")
     return figure
 

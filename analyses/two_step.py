@@ -99,7 +99,9 @@ def stay_probabilities(model: pf.Model, design: pd.DataFrame, seed: int, **value
     """How often the first move is repeated, by the last trial's outcome and transition."""
     people = design[["participant"]].drop_duplicates().assign(**TYPICAL | values)
     trials = model.simulate(design, truth=people, seed=seed).choices
-    stays = trials.groupby("participant")["action_1"].shift(-1).dropna().pipe(lambda a: a == trials["action_1"][a.index])
+    stays = (
+        trials.groupby("participant")["action_1"].shift(-1).dropna().pipe(lambda a: a == trials["action_1"][a.index])
+    )
     usual = (trials["action_1"] == "left") == (trials["observation_1"] == "room_a")
     keys = [trials["observation_2"].rename("outcome"), usual.map({True: "usual", False: "rare"}).rename("transition")]
     return stays.groupby(keys).mean().sort_index(ascending=False)

@@ -1,10 +1,12 @@
+import importlib
 import os
 from pathlib import Path
+from typing import NamedTuple
 
 import pytest
 from hypothesis import settings
 
-import pdo_fit  # noqa: F401  (switches JAX to float64)
+from pdo_fit.cli import main  # importing the package also switches JAX to float64
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")
@@ -17,3 +19,28 @@ def shared():
     if not folder.is_dir():
         (pytest.fail if os.environ.get("CI") else pytest.skip)("the reference folder ../shared is absent")
     return folder
+
+
+class Ran(NamedTuple):
+    status: int
+    out: str
+    err: str
+
+
+@pytest.fixture
+def command(capsys):
+    """Run `pdo-fit` in this process."""
+
+    def run(*arguments):
+        with pytest.raises(SystemExit) as ended:
+            main([str(argument) for argument in arguments])
+        return Ran(ended.value.code, *capsys.readouterr())
+
+    return run
+
+
+@pytest.fixture
+def analysis(monkeypatch):
+    """Import a script of analyses/ by its name."""
+    monkeypatch.syspath_prepend(Path(__file__).parents[1] / "analyses")
+    return importlib.import_module

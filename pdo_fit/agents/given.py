@@ -48,6 +48,6 @@ def _asked(task: Task, rule: Rule, history: History, offered: np.ndarray) -> np.
     chances = np.array([answer.get(action, 0.0) for action in task.actions], float)
     if not ((chances >= 0).all() and abs(chances.sum() - 1) < 1e-6):
         raise InputError(f"{where} must be probabilities that add up to 1, but is {dict(answer)}.")
-    if barred := [task.actions[a] for a in np.flatnonzero((chances > 0) & ~offered)]:
+    if barred := [task.actions[a] for a in np.flatnonzero((chances > 0) & ~offered).tolist()]:
         raise InputError(f"{where} chooses {listed(barred)}, which is not on offer there. Give it no probability.")
     return chances / chances.sum()

@@ -1,12 +1,13 @@
 """Learning from trial to trial. It depends on the recorded moves and not on the policy, so it runs before planning."""
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from pdo_fit.agents.memory import Memory, believed, between, learned_rows
+from pdo_fit.agents.memory import Memory, believed, between, learned_rows, only_learned
 from pdo_fit.agents.player import Player
 from pdo_fit.agents.rules import Offer
 from pdo_fit.agents.utilities import utilities_on
@@ -84,13 +85,8 @@ class Lesson:
         """What the trial adds to the learned rows."""
         added = {}
         for name, start in self.player.task._counts.items():
-            which, rows = learned_rows(start)
-            expected = self.smoothed.counts(name, self.moves).reshape(-1, start.shape[-1], len(self.record.missed))
-            added[name] = (
-                self.values["count_increment"]
-                * (expected if start.any(axis=-1).all() else expected[which])
-                * (rows > 0)
-            )
+            expected = only_learned(self.smoothed.counts(name, self.moves), start)
+            added[name] = self.values["count_increment"] * expected * (learned_rows(start) > 0)
         return added
 
     def learned(self) -> Memory:
@@ -125,7 +121,7 @@ def fresh(player: Player, graph: Graph, values: Values, batch: int) -> Memory:
     initial = believed(task, values, {})["initial"]
     return Memory(
         jnp.broadcast_to(initial, (len(initial), batch)) if task._carries_state else None,
-        {name: jnp.zeros((*learned_rows(start)[1].shape[:2], batch)) for name, start in task._counts.items()},
+        {name: jnp.zeros((*learned_rows(start).shape[:2], batch)) for name, start in task._counts.items()},
         jnp.zeros((task.horizon, len(task.actions), batch)) if task._drifts else None,
         player.caller(graph, values)("start", batch, {}) if player.rule else None,
     )
@@ -142,7 +138,7 @@ def recall(player: Player, graph: Graph, values: Values, record: Record) -> Memo
     by_trial = {name: value.reshape(n_trials, n_runs) for name, value in values.items() if name not in constants}
 
     # Working a trial out again is cheaper than keeping all its intermediate values for the gradient.
-    @jax.checkpoint
+    @partial(jax.checkpoint, prevent_cse=False)
     def step(memory: Memory, trial: tuple[Values, Record]) -> tuple[Memory, Memory]:
         return Lesson(player, graph, {**constants, **trial[0]}, memory, trial[1]).learned(), memory
 

@@ -1,10 +1,12 @@
 """What a participant carries into a trial, and how it changes the agent's model of the task."""
 
+import itertools
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from pdo_fit.planning.graph import IMPOSSIBLE, Graph
 from pdo_fit.planning.numerics import namespace
 from pdo_fit.tasks.arrays import Values, evaluate
 from pdo_fit.tasks.quantities import Array
@@ -20,16 +22,14 @@ class Memory(NamedTuple):
     state: Any  # that of an agent that does not plan
 
 
-def learned_rows(start: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Which rows of an array are learned, counting through all but its last axis, and their starting counts."""
-    rows = start.reshape(-1, start.shape[-1])
-    which = np.flatnonzero(rows.any(axis=1))
-    return which, rows[which][..., None]
+def learned_rows(start: np.ndarray) -> np.ndarray:
+    """The starting counts of the rows that are learned: `[learned row, outcome, 1]`."""
+    return only_learned(start[..., None], start)
 
 
 def alpha(task: Task, name: str, added: Array, values: Values) -> Array:
     """The Dirichlet counts of an array's learned rows: `[learned row, outcome, batch]`."""
-    return values["prior_count"] * learned_rows(task._counts[name])[1] + added
+    return values["prior_count"] * learned_rows(task._counts[name]) + added
 
 
 def believed(task: Task, values: Values, counts: Mapping[str, Array]) -> dict[str, Array]:
@@ -41,11 +41,36 @@ def believed(task: Task, values: Values, counts: Mapping[str, Array]) -> dict[st
     return dynamics
 
 
+def _stretches(start: np.ndarray) -> list[tuple[bool, slice]]:
+    """Unbroken stretches of rows, and whether each is learned. Slices differentiate far faster than gathers do."""
+    learned = start.any(axis=-1).ravel()
+    edges = [0, *(np.flatnonzero(np.diff(learned)) + 1), len(learned)]
+    return [(bool(learned[first]), slice(first, last)) for first, last in itertools.pairwise(edges)]
+
+
+def only_learned(array: Array, start: np.ndarray) -> Array:
+    """From an array's own shape to `[learned row, outcome, batch]`."""
+    rows = array.reshape(-1, *array.shape[-2:])
+    return namespace(array).concatenate([rows[stretch] for learned, stretch in _stretches(start) if learned])
+
+
 def _with_rows(array: Array, start: np.ndarray, rows: Array) -> Array:
-    learned = start.any(axis=-1)
-    placed = rows if learned.all() else rows[(np.cumsum(learned) - 1).clip(0)]
-    placed = placed.reshape(*start.shape, -1)
-    return placed if learned.all() else namespace(array, rows).where(learned[..., None, None], placed, array)
+    xp, known, parts = namespace(array, rows), array.reshape(-1, *array.shape[-2:]), []
+    for learned, stretch in _stretches(start):
+        size = stretch.stop - stretch.start
+        part, rows = (rows[:size], rows[size:]) if learned else (known[stretch], rows)
+        parts.append(xp.broadcast_to(part, (*part.shape[:2], max(array.shape[-1], rows.shape[-1]))))
+    return xp.concatenate(parts).reshape(*start.shape, -1)
+
+
+def by_level(task: Task, graph: Graph, values: Values, dynamics: Mapping[str, Array]) -> list[dict[str, Array]]:
+    """The arrays for each step. One that offers no action with learned rows keeps the task's own, which cost less."""
+    known, levels = task._dynamics(values) if task._counts else {}, []
+    for level in graph.levels:
+        offered = (level.child != IMPOSSIBLE).any(axis=(0, 2))
+        idle = [name for name, start in task._counts.items() if name != "initial" and not start[offered].any()]
+        levels.append({**dynamics, **{name: known[name] for name in idle}})
+    return levels
 
 
 def between(task: Task, values: Values, initial: Array) -> Array:
@@ -64,7 +89,7 @@ def any_learned(task: Task, dynamics: Mapping[str, np.ndarray]) -> dict[str, np.
         **task._counts,
         **({"initial": np.ones(task._n_states)} if task._carries_state else {}),
     }.items():
-        support = learned_rows(start)[1] > 0
+        support = learned_rows(start) > 0
         rows = support * rng.uniform(0.5, 1.5, (*support.shape[:2], size))
         probes[name] = _with_rows(dynamics[name], start, rows / rows.sum(axis=1, keepdims=True))
     return probes

@@ -11,7 +11,7 @@ import numpy as np
 
 from pdo_fit.agents.agent import Agent, Rule
 from pdo_fit.agents.graphs import action_groups, graph_for
-from pdo_fit.agents.memory import Memory, believed, between
+from pdo_fit.agents.memory import Memory, believed, between, by_level
 from pdo_fit.agents.rules import OFFERED, Caller
 from pdo_fit.errors import InputError, listed, require_known
 from pdo_fit.planning.graph import Graph, Level
@@ -138,7 +138,8 @@ class Player:
                     logits if everything else namespace(mask, logits).where(mask, logits, NEVER)
                 )
             log_priors.append(shared[key])
-        return assemble(graph, dynamics, [utility(level) for level in graph.levels], masks, log_priors)
+        utilities = [utility(level) for level in graph.levels]
+        return assemble(graph, dynamics, by_level(task, graph, values, dynamics), utilities, masks, log_priors)
 
     def caller(self, graph: Graph, values: Values) -> Caller:
         """For an agent with a rule, and complete `values`."""

@@ -102,8 +102,10 @@ def _settled(policy: Policy, preferences: str, beta: float | None) -> tuple[floa
     require_known([preferences], ["paths", "observations"], "preferences")
     if is_traced(beta, *policy._values.values()):
         raise InputError("The objective's terms are worked out in NumPy. Ask for them outside jit, grad and vmap.")
-    if beta is None and np.isinf(beta := policy._values.get("beta", np.inf)):
-        raise InputError("The preference model needs a finite beta, and this policy has none. Give one with beta=.")
+    if beta is None:
+        beta = float(policy._values.get("beta", np.inf))
+        if np.isinf(beta):
+            raise InputError("The preference model needs a finite beta, and this policy has none. Give one with beta=.")
     BETA.check("beta", beta)
     if np.ndim(beta):
         raise InputError(f"beta must be one number, not {beta!r}.")

@@ -52,9 +52,7 @@ def design(
     with request(task, agent, model, settings, free) as asked:
         result = asked.model.design(design, budget=budget, measure=flags.names(measure), truth=truth, seed=seed)
     if out:
-        write_csv(
-            result.design.astype(dict.fromkeys(result.design.filter(regex="^forced_"), int)), out / "design.csv"
-        )
+        write_csv(result.design.astype(dict.fromkeys(result.design.filter(regex="^forced_"), int)), out / "design.csv")
     if as_json:
         print(json.dumps(study_outputs.design_as_json(result)))
     else:

@@ -117,8 +117,8 @@ def _typical(setup: Setup, draws: Draw, name: str, held: dict[Variable, float]) 
 def find_mimics(setup: Setup) -> dict[str, list[str]]:
     """For each free parameter, the fixed ones with which it would be confounded if they were free too.
 
-    The fixed utility parameters and habits are freed together, as they can stand in for a parameter jointly; each other one is
-    then tried beside them.
+    The fixed utility parameters and habits are freed together, as they can stand in for a parameter jointly; each
+    other one is then tried beside them.
     """
     player, free, data = setup.spec.player, list(setup.layout.parameters), setup.data
     fixed = [name for name in player.parameters if name not in (*free, "stickiness")]

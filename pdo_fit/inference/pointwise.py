@@ -29,8 +29,8 @@ def log_likelihood(setup: Setup, draws: Draw, per_chain: int) -> xr.Dataset:
     total, values = summing(which, len(trials)), np.empty((len(flat.shared), len(trials)))
     for row, logs in zip(values, setup.log_policies(flat), strict=True):
         row[:] = total @ logs[made.node, made.action, made.cell]
-    values = values.reshape(len(coords["chain"]), -1, len(trials))
-    return xr.Dataset({"choices": ((*SAMPLE, "trial"), values)}, {**coords, "trial": trials})
+    by_chain = values.reshape(len(coords["chain"]), -1, len(trials))
+    return xr.Dataset({"choices": ((*SAMPLE, "trial"), by_chain)}, {**coords, "trial": trials})
 
 
 def predictive(setup: Setup, draws: Draw, per_chain: int, rng: np.random.Generator) -> xr.Dataset:

@@ -1,5 +1,6 @@
 """What a participant believed, expected and learned on each trial, with posterior uncertainty."""
 
+from collections.abc import Sequence
 from functools import partial
 
 import jax
@@ -102,7 +103,7 @@ def _of_planner(lesson: Lesson, play: Play) -> tuple[Named, Named]:
         "surprise": -sum(map(jnp.log, smoothed.evidence)),
         "information_gain": sum((new * (safe_log(new) - safe_log(old))).sum(axis=0) for new, old in beliefs),
     }
-    axes = {
+    axes: dict[str, list[Sequence[str]]] = {
         "initial": [task._states],
         "transition": [task.actions, task._states, task._states],
         "observation": [task.actions, task._states, task.observations],
@@ -111,8 +112,8 @@ def _of_planner(lesson: Lesson, play: Play) -> tuple[Named, Named]:
         counts = alpha(task, name, lesson.memory.counts[name], lesson.values)
         gain = dirichlet_kl(counts + added, counts, axis=1).sum(axis=0)
         after["model_information_gain"] = after.get("model_information_gain", 0.0) + gain
-        if np.count_nonzero(learned_rows(task._counts[name])[1]) <= _MOST_ENTRIES:
+        if np.count_nonzero(learned_rows(task._counts[name])) <= _MOST_ENTRIES:
             for index in np.argwhere(task._counts[name]):
-                labels = ", ".join(axis[i] for axis, i in zip(axes[name], index, strict=True))
+                labels = ", ".join(axis[i] for axis, i in zip(axes[name], index.tolist(), strict=True))
                 before[f"{name}[{labels}]"] = lesson.model[name][tuple(index)]
     return before, after

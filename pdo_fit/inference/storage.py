@@ -77,7 +77,7 @@ def load(path: PathLike) -> Result:
             groups = {
                 name: child.to_dataset().load() for name, child in tree.children.items() if name != "observed_data"
             }
-        about = {name: json.loads(str(value)) for name, value in attrs.items() if name != "approximate"}
+        about = {str(name): json.loads(str(value)) for name, value in attrs.items() if name != "approximate"}
         tables = {
             name.removeprefix(_TABLE): as_table(groups.pop(name)) for name in list(groups) if name.startswith(_TABLE)
         }

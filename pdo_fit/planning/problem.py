@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pdo_fit.planning.graph import Graph, Level
+from pdo_fit.planning.graph import IMPOSSIBLE, Graph, Level
 from pdo_fit.planning.numerics import contract, entropy, namespace, normalised, stack
 from pdo_fit.tasks.quantities import Array
 
@@ -32,6 +32,7 @@ class Step:
 
     level: Level
     dynamics: Mapping[str, Array]
+    in_use: Mapping[str, Array]  # equal to `dynamics` for the actions on offer here
     belief: Array  # [node, state, batch]
     state_utility: ByNode  # each [state, action, batch]
     available: Array
@@ -40,12 +41,12 @@ class Step:
     @cached_property
     def predicted(self) -> Array:
         """`P(s' | h, a)`: `[node, action, state, batch]`."""
-        return contract("ns,ast->nat", self.belief, self.dynamics["transition"])
+        return contract("ns,ast->nat", self.belief, self.in_use["transition"])
 
     @cached_property
     def outcome(self) -> Array:
         """`P(o | h, a)`: `[node, action, observation, batch]`."""
-        return contract("nat,ato->nao", self.predicted, self.dynamics["observation"])
+        return contract("nat,ato->nao", self.predicted, self.in_use["observation"])
 
     @cached_property
     def utility(self) -> Array:
@@ -57,13 +58,18 @@ class Step:
     @cached_property
     def information(self) -> Array:
         """The mutual information between the next state and the next observation."""
-        noise = entropy(self.dynamics["observation"], axis=2)
-        return entropy(self.outcome, axis=2) - contract("nat,at->na", self.predicted, noise)
+        # Logarithms are dear, so only the span of the actions and observations that can occur here is worked out.
+        possible = (self.level.child != IMPOSSIBLE).any(axis=0)
+        actions, seen = (slice(each.min(), each.max() + 1) for each in np.nonzero(possible))
+        predicted, observation = self.predicted[:, actions], self.in_use["observation"][actions, :, seen]
+        outcome, noise = contract("nat,ato->nao", predicted, observation), entropy(observation, axis=2)
+        gain = entropy(outcome, axis=2) - contract("nat,at->na", predicted, noise)
+        return namespace(gain).pad(gain, [(0, 0), (actions.start, len(possible) - actions.stop), (0, 0)])
 
     @cached_property
     def transition_entropy(self) -> Array:
         """`E H(S' | S, a)`."""
-        return contract("ns,as->na", self.belief, entropy(self.dynamics["transition"], axis=2))
+        return contract("ns,as->na", self.belief, entropy(self.in_use["transition"], axis=2))
 
     def expect(self, later: Array) -> Array:
         """`sum_o P(o | h, a) * later(h, a, o)`, for `later` on the next level's `[node, batch]`; 0 where trials end."""
@@ -98,6 +104,7 @@ def state_utility(dynamics: Mapping[str, Array], utility: Array) -> Array:
 def assemble(
     graph: Graph,
     dynamics: Mapping[str, Array],
+    in_use: Sequence[Mapping[str, Array]],
     utilities: Sequence[ByNode],
     available: Sequence[Array],
     log_priors: Sequence[Array],
@@ -116,12 +123,14 @@ def assemble(
     start = mass.sum(axis=1)
 
     steps: list[Step] = []
-    for level, *numbers in zip(graph.levels, utilities, available, log_priors, strict=True):
+    for level, own, *numbers in zip(graph.levels, in_use, utilities, available, log_priors, strict=True):
         if steps and not constant:
             node, action, seen = edges = np.nonzero(steps[-1].level.child >= 0)
-            mass = steps[-1].predicted[node, action] * dynamics["observation"].swapaxes(1, 2)[action, seen]
+            mass = steps[-1].predicted[node, action] * steps[-1].in_use["observation"].swapaxes(1, 2)[action, seen]
             mass = _gathered(mass, steps[-1].level.child[edges])
-        steps.append(Step(level, dynamics, level.belief[..., None] if constant else normalised(mass, axis=1), *numbers))
+        steps.append(
+            Step(level, dynamics, own, level.belief[..., None] if constant else normalised(mass, axis=1), *numbers)
+        )
     return Problem(tuple(steps), start)
 
 

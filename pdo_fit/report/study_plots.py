@@ -116,7 +116,7 @@ def ranks(calibration: Calibration) -> Figure:
     for axes, row in zip(panels, table.itertuples(), strict=True):
         own = calibration.ranks.loc[calibration.ranks["quantity"] == row.quantity, "rank"]
         axes.axhspan(*stats.binom.interval(0.99, n, 1 / bins), color=FAINT, linewidth=0)
-        axes.hist(own, bins, (0, DRAWS + 1), color=POSTERIOR if row.passes else ALARM, rwidth=0.8)
+        axes.hist(own, bins, range=(0, DRAWS + 1), color=POSTERIOR if row.passes else ALARM, rwidth=0.8)
         canvas.heading(axes, f"{row.quantity.replace(': ', chr(10), 1)} (p = {row.p:.2g})", 3)
     return figure
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from itertools import islice
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -103,7 +103,7 @@ def _draw(axes: Axes, policy: Policy, twig: _Twig | None, depth: int, x: int, ro
         return next(rows)
     y = (heights[0] + heights[-1]) / 2
     for child, height in zip(children, heights, strict=True):
-        style = {"color": MUTED, "linewidth": 0.7, "linestyle": "--"}
+        style: dict[str, Any] = {"color": MUTED, "linewidth": 0.7, "linestyle": "--"}
         if child.action is not None:
             style = {"color": SERIES[child.action % len(SERIES)], "linewidth": 0.3 + 4.5 * child.chance}
         axes.plot([x, x + _STUB, x + 1], [y, height, height], solid_capstyle="butt", **style)

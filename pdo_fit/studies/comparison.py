@@ -122,7 +122,7 @@ def _random_effects(
     evidence = np.column_stack([each.elpd for each in scores.values()])
     sound = np.all([each.reliable for each in scores.values()], axis=0)
     found = select(evidence, np.random.default_rng(seed))
-    reliable = trusted and 1 - sound.mean() <= MOST_UNRELIABLE
+    reliable = trusted and bool(1 - sound.mean() <= MOST_UNRELIABLE)
     if reliable and not sound.all():
         without = select(evidence[sound], np.random.default_rng(seed))
         reliable = np.array_equal(found.protected_exceedance >= COMMONEST, without.protected_exceedance >= COMMONEST)

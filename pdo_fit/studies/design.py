@@ -65,10 +65,10 @@ def assess(
     pilot = _for_one(spec, design).pilot
     spec, player = pilot.spec, spec.player
     point = {name: player.parameters[name].link.inverse(free.mean.scipy.median()) for name, free in spec.free.items()}
-    for name, column in parameter_columns(player, truth).items() if truth is not None else ():
-        if name in point:
-            player.check({name: truth[column].to_numpy()})
-            point[name] = truth[column].median()
+    if truth is not None:
+        given = {name: truth[column] for name, column in parameter_columns(player, truth).items() if name in point}
+        player.check({name: values.to_numpy() for name, values in given.items()})
+        point |= {name: values.median() for name, values in given.items()}
     with np.errstate(divide="ignore"):
         link_values = np.array([[player.parameters[name].link.forward(value)] for name, value in point.items()], float)
     if not np.isfinite(link_values).all():

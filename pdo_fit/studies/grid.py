@@ -58,7 +58,8 @@ def resized(design: pd.DataFrame, trials: int) -> pd.DataFrame:
 def grid(study: Study, participants: Sizes, trials: Sizes) -> dict[tuple[int, int], Study]:
     """The study at each (participants, trials)."""
     cells = {}
-    for people in sizes("participants", participants) or [study.participants]:
+    counts: Sequence[int | None] = sizes("participants", participants)
+    for people in counts or [study.participants]:
         for each in sizes("trials", trials) or [length(study.design)]:
             cell = replace(study, participants=people, design=resized(study.design, each))
             cells[len(cell.pilot.layout.participants), each] = cell

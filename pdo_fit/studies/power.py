@@ -69,11 +69,11 @@ def power(
         {each: scenario.sized(_SAMPLE, each) for each in trials},
     )
     groups = 2 if scenario.study.covariates is None else min(len(scenario.study.covariates), 8)
-    every = np.arange(max(_FEWEST, 2 * groups), MOST_PARTICIPANTS + 1, groups)
+    every = np.arange(max(_FEWEST, 2 * groups), MOST_PARTICIPANTS + 1, groups).tolist()
     rows, needed = [], {}
     for each, sample in samples.items():
         curve = _curve(sample)
-        needed[each] = next((int(n) for n in every if curve(n)[1] >= target), None)
+        needed[each] = next((n for n in every if curve(n)[1] >= target), None)
         shown = asked or sorted({*_PARTICIPANTS, needed[each] or MOST_PARTICIPANTS})
         rows += [(n, each, *curve(n)) for n in shown]
     table = pd.DataFrame(rows, columns=[*CELL, "standard_error", "power"])
@@ -83,7 +83,9 @@ def power(
 
     largest = samples[trials[-1]]
     effect = f"{scenario.parameter}:{scenario.term}={scenario.size:g}"
-    cells = {(n, each): scenario.sized(n, each) for each in trials for n in asked or [needed[each]] if n and replicates}
+    cells = {
+        (n, each): scenario.sized(n, each) for each in trials for n in asked or [needed[each] or 0] if n and replicates
+    }
     if cells:
         settings = settings_of("power", largest.study, sampler, scenario.study.design)
         settings |= {"effect": effect, "spreads": largest.assumed}

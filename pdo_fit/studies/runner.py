@@ -153,5 +153,5 @@ def _on_cluster(address: str, packed: bytes, keys: list[Key], seed: int) -> Arri
         for future in distributed.as_completed(futures, loop=client.loop):
             if future.status == "cancelled":
                 raise InputError(f"The scheduler at {address} has gone. Start it, and run the study again to resume.")
-            error = future.exception()
-            yield futures.pop(future), f"{type(error).__name__}: {error}" if error else future.result()[1]
+            fault = future.exception()
+            yield futures.pop(future), f"{type(fault).__name__}: {fault}" if fault else future.result()[1]

@@ -1,20 +1,11 @@
 """The analyses of Zhang et al.'s people, against an independent calculation, and of model recovery."""
 
-import importlib
-from pathlib import Path
-
 import pandas as pd
 import pytest
 
 import pdo_fit as pf
 
 QUIET = pytest.mark.filterwarnings("ignore::pdo_fit.FitWarning")
-
-
-@pytest.fixture
-def analysis(monkeypatch):
-    monkeypatch.syspath_prepend(Path(__file__).parents[2] / "analyses")
-    return importlib.import_module
 
 
 @pytest.fixture

@@ -23,7 +23,16 @@ def fit(tmp_path_factory):
     design = pd.DataFrame(itertools.product([0.2, 1.2], ["placebo", "$a^$ <b>"]), columns=["cue_cost", "drug"])
     people = pd.DataFrame({"participant": [f"p{i}" for i in range(6)], "age": [20, 30, 40, 25, 35, 60]})
     beta = pf.Free("1 + drug + scale(age) + (1 + drug|participant)", mean="Normal(0, 0.5)", effects="Normal(0, 0.3)")
-    model = pf.Model(task, parameters={"beta": beta, "habit_left": pf.Free("1"), "habit_right": pf.Free("1"), "habit_cue": pf.Free("1"), "curiosity": 0.25})
+    model = pf.Model(
+        task,
+        parameters={
+            "beta": beta,
+            "habit_left": pf.Free("1"),
+            "habit_right": pf.Free("1"),
+            "habit_cue": pf.Free("1"),
+            "curiosity": 0.25,
+        },
+    )
     design = design.assign(repeats=15)
     choices = model.simulate(design, covariates=people, seed=1).choices
     choices["participant"] = choices["participant"].map(dict(zip(people["participant"], NAMES, strict=True)))

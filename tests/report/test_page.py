@@ -9,6 +9,8 @@ import pytest
 
 import pdo_fit as pf
 from pdo_fit.report import page as page_module
+from pdo_fit.report.check_plots import MOST_LINES
+from pdo_fit.report.rates import busiest, side_by_side
 
 # Opens the report in a frame, chooses a participant as a user would, and writes down what is on screen.
 DRIVER = """<!doctype html><html><body><pre id="seen"></pre>
@@ -100,6 +102,9 @@ def test_chromium_shows_the_chosen_participant_and_runs_no_name(fit, page, brows
     assert sorted(name.split(" (fails")[0] for name in seen["names"]) == sorted(fit.data.participants)
     assert (seen["broken"], seen["overflow"]) == (0, 0)
     own = fit.checks().query("participant == '=1+1'")
+    # Past a number of lines, only the busiest nodes of a view are drawn.
+    drawn = busiest(side_by_side(own), MOST_LINES)[["view", "node"]].drop_duplicates()
+    own = own.merge(drawn)
     prior, posterior = (own[own["source"] == source] for source in ("prior", "posterior"))
     for name, values in (("observed", posterior["observed"]), ("lower", posterior["lower"]), ("prior", prior["lower"])):
         assert seen[name] == pytest.approx(np.rint(values.to_numpy() * 250) / 250)

@@ -104,6 +104,13 @@ def test_numbers_are_rounded_for_the_eye(value, text):
 
 def test_the_participant_table_has_a_column_for_each_cell(fit):
     table = tables.by_participant(fit.participants(), "parameter")
-    assert table.header == ["participant", "beta (drug=placebo)", "beta (drug=$a^$ <b>)", "habit_left", "habit_right", "habit_cue"]
+    assert table.header == [
+        "participant",
+        "beta (drug=placebo)",
+        "beta (drug=$a^$ <b>)",
+        "habit_left",
+        "habit_right",
+        "habit_cue",
+    ]
     row = fit.participants().query("participant == '_x' and cell == 'drug=placebo'").iloc[0]
     assert {each[0]: each[1] for each in table.rows}["_x"].startswith(tables.number(row["mean"]))
