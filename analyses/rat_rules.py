@@ -14,6 +14,7 @@ import itertools
 import sys
 from pathlib import Path
 
+import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
@@ -29,7 +30,12 @@ RULES = {
 }
 STATES = list(itertools.product(RULES, range(2)))  # the rule, and which arm is lit
 PAYS = np.array([[RULES[rule](lit) == arm for rule, lit in STATES] for arm in range(2)], float)
-OUTCOME = np.stack([0 * PAYS, 0 * PAYS, PAYS, 1 - PAYS], axis=-1)
+
+
+def outcome(doubt):
+    """With probability `doubt`, the rat takes a reward or its absence to be chance, and not the rule's doing."""
+    paid = (1 - doubt) * PAYS + doubt / 2
+    return jnp.stack([0 * paid, 0 * paid, paid, 1 - paid], axis=-1)
 
 
 def between(hazard):
@@ -43,19 +49,24 @@ TASK = pf.Task(
     observations=["lit_left", "lit_right", "reward", "nothing"],
     states=[f"{rule}, {ARMS[lit]} lit" for rule, lit in STATES],
     horizon=1,
-    parameters={"hazard": pf.Parameter(0.1, "probability", spread=1.5)},
+    parameters={
+        "hazard": pf.Parameter(0.1, "probability", spread=1.5),
+        "doubt": pf.Parameter(0.0, "probability"),
+    },
     initial=np.full(8, 1 / 8),
     first_observation=[np.eye(4)[lit] for _, lit in STATES],
     transition=[np.eye(8)] * 2,
-    observation=OUTCOME,
+    observation=outcome(0.0),
     utility=[[[0, 0, 1, 0]]],
     between=between(0.01),
-    believed={"between": between},
+    believed={"between": between, "observation": outcome},
 )
+# Freed, `doubt` runs off towards 1 along a ridge with β, so it is set half way, and to 0 for comparison.
 MODELS = {
-    "rule tracker": pf.Model(TASK),
-    "q_learning": pf.Model(TASK, "q_learning"),
-    "side bias": pf.Model(TASK, "habit"),
+    "rule tracker": pf.Model(TASK, parameters={"doubt": 0.5}),
+    "sure tracker": pf.Model(TASK),
+    "q_learning": pf.Model(TASK, "q_learning", {"hazard": 0.1}),
+    "side bias": pf.Model(TASK, "habit", {"hazard": 0.1}),
 }
 
 

@@ -12,7 +12,6 @@ from pdo_fit.inference.held_out import Scores
 from pdo_fit.inference.held_out_later import later_trials, score_later_trials
 from pdo_fit.inference.held_out_participants import score_participants
 from pdo_fit.inference.held_out_trials import score_trials
-from pdo_fit.inference.layout import Draw
 from pdo_fit.inference.result import Result
 from pdo_fit.inference.setup import Setup
 from pdo_fit.inference.summaries import marked
@@ -66,7 +65,7 @@ def compare(setups: Mapping[str, Setup], results: Mapping[str, Result], seed: in
     trusted = all(finding.level != "untrusted" for finding in findings)
     first = next(iter(setups.values()))
     within, rows, score = within_participants(setups.values())
-    scores = {within: {name: score(setups[name], results[name].draws) for name in setups}}
+    scores = {within: {name: score(setups[name], results[name]) for name in setups}}
     if len(first.layout.participants) > 1:
         # A stream of its own makes each model's score independent of its rivals and their order.
         scores["participant"] = {
@@ -100,12 +99,12 @@ def compare(setups: Mapping[str, Setup], results: Mapping[str, Result], seed: in
     return Comparison(" ".join(sentences), table, selection, participants, trials, findings)
 
 
-def within_participants(setups: Collection[Setup]) -> tuple[str, np.ndarray, Callable[[Setup, Draw], Scores]]:
+def within_participants(setups: Collection[Setup]) -> tuple[str, np.ndarray, Callable[[Setup, Result], Scores]]:
     """How trials are left out of these models: the name of the unit, the data's rows that are scored, and how."""
     first = next(iter(setups))
     if any(setup.spec.player.learns for setup in setups):
         return "later trial", later_trials(first), score_later_trials
-    return "trial", np.unique(first.likelihood.decisions.trial), score_trials
+    return "trial", np.unique(first.likelihood.decisions.trial), lambda setup, fit: score_trials(setup, fit.draws)
 
 
 def _by_unit(units: pd.DataFrame, scores: Mapping[str, Scores]) -> pd.DataFrame:

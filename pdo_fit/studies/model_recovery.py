@@ -63,7 +63,5 @@ def _replicate(studies: Mapping[str, Study], sampler: Sampler, key: Key, rng: np
     fits = {name: refit(study, simulated, sampler, rng) for name, study in studies.items()}
     _, _, score = within_participants([setup for setup, _ in fits.values()])
     trusted = {name: result.trustworthy and not result.approximate for name, (_, result) in fits.items()}
-    table = standings(
-        {name: score(setup, result.draws) for name, (setup, result) in fits.items()}, all(trusted.values())
-    )
+    table = standings({name: score(setup, result) for name, (setup, result) in fits.items()}, all(trusted.values()))
     return table.assign(trusted=table["model"].map(trusted))

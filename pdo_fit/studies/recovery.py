@@ -66,7 +66,7 @@ def recover(
     estimates = outcome.joined(*CELL, "replicate").sort_values([*CELL, "replicate"], kind="stable", ignore_index=True)
     rows = []
     for cell, each in cells.items():
-        own = estimates[(estimates[CELL] == cell).all(axis=1)]
+        own = estimates[(estimates[CELL] == list(cell)).all(axis=1)]
         about = {**dict(zip(CELL, cell, strict=True)), **outcome.tally(*cell), "min_ess": own["min_ess"].min()}
         rows += [_score(name, own[own["parameter"] == name]) | about for name in each.pilot.layout.parameters]
     findings = list(dict.fromkeys(finding for each in cells.values() for finding in each.pilot.findings))

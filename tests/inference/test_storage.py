@@ -21,7 +21,7 @@ def test_a_fit_of_ones_own_task_is_whole_without_it(tmp_path):
     loaded = pf.load(tmp_path / "fit.nc")
     for name in TABLES:
         pd.testing.assert_frame_equal(
-            getattr(loaded, name)(), getattr(fit, name)(), check_dtype=False, check_index_type=False
+            getattr(loaded, name)(), getattr(fit, name)(), check_dtype=False, check_column_type=False
         )
     pd.testing.assert_frame_equal(loaded.data.table, fit.data.table)
     assert (loaded.about, loaded.findings) == (fit.about, fit.findings)

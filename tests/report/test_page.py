@@ -106,8 +106,9 @@ def test_chromium_shows_the_chosen_participant_and_runs_no_name(fit, page, brows
     drawn = busiest(side_by_side(own), MOST_LINES)[["view", "node"]].drop_duplicates()
     own = own.merge(drawn)
     prior, posterior = (own[own["source"] == source] for source in ("prior", "posterior"))
-    for name, values in (("observed", posterior["observed"]), ("lower", posterior["lower"]), ("prior", prior["lower"])):
-        assert seen[name] == pytest.approx(np.rint(values.to_numpy() * 250) / 250)
+    expected = np.column_stack([posterior["observed"], posterior["lower"], prior["lower"]])
+    found = np.column_stack([seen[name] for name in ("observed", "lower", "prior")])
+    assert sorted(np.rint(found * 250).tolist()) == sorted(np.rint(expected * 250).tolist())
     assert seen["outside"] == (~posterior["observed"].between(posterior["lower"], posterior["upper"])).sum()
 
 

@@ -10,7 +10,6 @@ from matplotlib.text import Text
 import pdo_fit as pf
 from pdo_fit.report import canvas
 from pdo_fit.report.rates import busiest, side_by_side
-from pdo_fit.studies.recovery import score
 
 OF_A_FIT = ["checks", "contrasts", "decomposition", "derived", "pairs", "participants", "predicted"]
 OF_A_FIT += ["prior_posterior", "trace"]
@@ -119,7 +118,9 @@ def test_names_are_drawn_as_they_are_and_fit_on_the_figure():
 def test_recovery_sets_estimates_against_the_truth():
     estimates = pd.DataFrame({"parameter": "$b^$", "scale": "log", "true": [0.0, 1.0, 2.0], "mean": [0.1, 0.9, 3.0]})
     estimates = estimates.assign(lower=estimates["mean"] - 0.5, upper=estimates["mean"] + 0.5)
-    table = score(estimates).assign(untrusted=1, replicates=2, approximate="map")
+    estimates = estimates.assign(participants=3, trials=10)
+    table = estimates.head(1).assign(correlation=0.9, bias=0.3, rmse=0.6, coverage=2 / 3, approximate="map")
+    table = table.assign(untrusted=1, failed=0, replicates=2)
     figure = pf.plots.recovery(pf.Recovery(table, estimates, []))
     figure.savefig(io.BytesIO())
     assert points(figure.axes[0], "o").tolist() == [[0.0, 0.1], [1.0, 0.9]]

@@ -1,0 +1,188 @@
+"""One measurement in a fresh process: `python cases.py NAME [ARGUMENT...]` prints it as JSON."""
+
+import json
+import os
+import resource
+import sys
+import tempfile
+import threading
+import time
+import warnings
+from pathlib import Path
+
+import jax
+import numpy as np
+import numpyro
+import pandas as pd
+import peers
+import psutil
+from numpyro.infer import MCMC, NUTS
+
+import pdo_fit as pf
+from pdo_fit.inference import nuts
+from pdo_fit.inference.arviz_versions import ess_and_r_hat
+from pdo_fit.inference.compiling import jit
+from pdo_fit.inference.defaults import resolve
+from pdo_fit.inference.whitening import whiten
+
+REFERENCE = Path(__file__).resolve().parents[2] / "shared/reference/study"
+PRIORS = {"mean": "Normal(0, 1)", "sd": "HalfNormal(0.5)"}
+SIX = dict.fromkeys(peers.SIX, pf.Free(**PRIORS))
+LEARNER = pf.Model(
+    pf.tasks.cue_bandit().with_learning(counts={"observation": ["risky"]}),
+    parameters=dict.fromkeys(["beta", "count_increment", "habit_ask", "habit_risky"], pf.Free(**PRIORS)),
+)
+
+
+def maze_study(participants: int = 40, trials: int = 200, task: pf.Task = peers.MAZE) -> pd.DataFrame:
+    """The reference study's people and design, at another size."""
+    truth = pd.read_csv(REFERENCE / "truth.csv").iloc[np.arange(participants) % 40]
+    design = pd.read_csv(REFERENCE / "design.csv").assign(repeats=trials // 8)
+    return pf.Model(task).simulate(design, truth=truth.assign(participant=range(participants)), seed=1).choices
+
+
+def fresh_payoffs() -> pd.DataFrame:
+    rng, truth = np.random.default_rng(1), pd.read_csv(REFERENCE / "truth.csv").head(20)
+    design = truth[["participant"]].merge(pd.DataFrame({"trial": range(100)}), how="cross")
+    design[peers.PAYOFFS] = rng.uniform([0.25, 1, 1], [1, 2, 4], (len(design), 3))
+    return pf.Model(peers.MAZE).simulate(design, truth=truth, seed=1).choices
+
+
+def learning_study(trials: int = 120) -> pd.DataFrame:
+    z = np.random.default_rng(1).normal(0, 0.5, (4, 25))
+    values = {"beta": np.exp(z[0] - 0.3), "count_increment": np.exp(z[1]), "habit_ask": z[2] + 0.5, "habit_risky": z[3]}
+    truth = pd.DataFrame({"participant": range(25), **values})
+    return LEARNER.simulate(pd.DataFrame({"repeats": [trials]}), truth=truth, seed=1).choices
+
+
+def simulate(folder: str) -> dict:
+    """Write the studies, so that simulating them warms up no process that is timed."""
+    reference = pd.read_csv(REFERENCE / "choices.csv")
+    studies = {
+        "reference": reference.assign(group=peers.who(reference) % 2, drug=reference["trial"] % 2),
+        "trials": maze_study(trials=2_000),
+        "participants": maze_study(participants=400),
+        "payoffs": fresh_payoffs(),
+        "learner": learning_study(),
+    }
+    for name, table in studies.items():
+        table.to_csv(Path(folder) / f"{name}.csv", index=False)
+    return {}
+
+
+def fit(path: str, formula: str = "1 + (1|participant)", draws: int = 1_000) -> dict:
+    """The clock covers all of `Model.fit`: the identifiability check, compiling, sampling and the summaries."""
+    learns = Path(path).stem == "learner"
+    model = LEARNER if learns else pf.Model(peers.MAZE, parameters=SIX | {"beta": pf.Free(formula, **PRIORS)})
+    data, start = pf.read_choices(path, model.task), time.perf_counter()
+    result = model.fit(data, seed=1, draws=int(draws), progress=False)
+    seconds = time.perf_counter() - start
+    with tempfile.TemporaryDirectory() as folder:
+        if Path(path).stem in ("reference", "participants"):
+            result.save(Path(folder) / "fit.nc")
+        stored = sum(each.stat().st_size for each in Path(folder).iterdir())
+    return {
+        "seconds": seconds,
+        "ess": min(result.population()["ess_bulk"].min(), result.participants()["ess_bulk"].min()),
+        "divergences": int(result.idata["sample_stats"]["diverging"].sum()),
+        "file_mb": stored / 1e6,
+        "peak_gb": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e9,
+    }
+
+
+def plain(path: str, draws: int = 1_000) -> dict:
+    """Plain NumPyro on parallel chains, with the warm-up that pdo-fit takes."""
+    numpyro.set_host_device_count(4)
+    trials, learns = pd.read_csv(path), Path(path).stem == "learner"
+    likelihood = (peers.scan_over_trials if learns else peers.solver_for_each_trial)(trials)
+    model = peers.hierarchical(likelihood, 4 if learns else 6, trials["participant"].nunique())
+    start = time.perf_counter()
+    sampler = MCMC(NUTS(model), num_warmup=300, num_samples=int(draws), num_chains=4, progress_bar=False)
+    sampler.run(jax.random.key(1))
+    samples = jax.device_get(sampler.get_samples(group_by_chain=True))
+    seconds = time.perf_counter() - start
+    values = np.concatenate([samples[name].reshape(4, int(draws), -1) for name in ("mean", "sd", "theta")], axis=2)
+    return {"seconds": seconds, "ess": ess_and_r_hat(values)[0].min()}
+
+
+def _timed(function, *arguments) -> float:
+    """The median seconds of a compiled call."""
+    arguments, times = jax.device_put(arguments), []
+    while len(times) < 5 or sum(times[1:]) < 1:
+        start = time.perf_counter()
+        jax.block_until_ready(function(*arguments))
+        times.append(time.perf_counter() - start)
+    return float(np.median(times))
+
+
+def _our_gradient(model: pf.Model, trials: pd.DataFrame) -> tuple[float, float]:
+    """The seconds of one gradient of the log-likelihood, and its value where every link value is 0.1."""
+    setup = resolve(model._spec, pf.read_choices(trials, model.task))
+    own = setup.likelihood
+    theta = np.full((len(own.kernel.varying), len(setup.layout.participants)), 0.1)
+    gradient = jit(jax.value_and_grad(own.kernel.log_likelihood))
+    arguments = theta, own.cells.without_regular_profile(), own.counts_by_level
+    return _timed(gradient, *arguments), float(gradient(*arguments)[0])
+
+
+def gradients() -> dict:
+    trials, theta = pd.read_csv(REFERENCE / "choices.csv"), np.full((6, 40), 0.1)
+    ours, value = _our_gradient(pf.Model(peers.MAZE, parameters=SIX), trials)
+    vmapped, pymdp = peers.solver_for_each_trial(trials), peers.pymdp_for_each_trial(trials)
+    np.testing.assert_allclose(vmapped(theta), value, rtol=1e-10)
+    learner = {n: _our_gradient(LEARNER, learning_study(n)) for n in (120, 480)}
+    np.testing.assert_allclose(peers.scan_over_trials(learning_study())(theta[:4, :25]), learner[120][1], rtol=1e-10)
+    return {
+        "ours": ours,
+        "vmap": _timed(jax.jit(jax.grad(vmapped)), theta),
+        "pymdp": _timed(jax.jit(jax.grad(pymdp)), theta),
+        "learner_growth": learner[480][0] / learner[120][0],
+    }
+
+
+def horizon(moves: str) -> dict:
+    """Compiling is all that comes before the first transition: the graph, the checks, the guide and the sampler."""
+    task = pf.tasks.tmaze(horizon=int(moves), cue_validity=0.8)
+    model, trials = pf.Model(task, parameters=SIX), maze_study(task=task)
+    data, start = pf.read_choices(trials, task), time.perf_counter()
+    setup = resolve(model._spec, data)
+    target = jax.device_put(whiten(setup))
+    begin, advance = nuts._ALONE
+    jax.block_until_ready(advance(300, target, 0.8, begin(300, target, 0.8, np.zeros(target.size), 1), 0))
+    compiling = time.perf_counter() - start
+    return {
+        "nodes": len(setup.likelihood.kernel.graph),
+        "compile": compiling,
+        "gradient": _our_gradient(model, trials)[0],
+    }
+
+
+def replicates(count: str) -> dict:
+    """The reference model and design, with true values from the prior, in one process for each core."""
+    model, memory, done = pf.Model(peers.MAZE, parameters=SIX), {}, threading.Event()
+    with tempfile.TemporaryDirectory() as folder:
+
+        def watch() -> None:
+            while not done.wait(0.5):
+                used = sum(each.memory_info().rss for each in psutil.Process().children())
+                memory[len(list(Path(folder).glob("replicates/*.json")))] = used / 1e9
+
+        threading.Thread(target=watch, daemon=True).start()
+        start, settings = time.perf_counter(), {"chains": 2, "warmup": 150, "draws": 700, "jobs": os.cpu_count()}
+        result = model.recover(REFERENCE / "design.csv", 40, replicates=int(count), seed=1, folder=folder, **settings)
+        seconds = time.perf_counter() - start
+        done.set()
+    rows, quarters = result.estimates, pd.Series(memory).groupby(lambda n: min(4 * n // int(count), 3)).median()
+    return {
+        "seconds": seconds,
+        "ess": rows["min_ess"].min(),
+        "short": int((rows.groupby("replicate")["min_ess"].first() < 400).sum()),
+        "wrong": int(result.table.loc[0, ["untrusted", "failed"]].sum()),
+        "coverage": rows["true"].between(rows["lower"], rows["upper"]).mean(),
+        "memory": [quarters.iloc[0], quarters.iloc[-1]],
+    }
+
+
+if __name__ == "__main__":
+    warnings.simplefilter("ignore", pf.FitWarning)
+    print(json.dumps(globals()[sys.argv[1]](*sys.argv[2:])))

@@ -1,0 +1,109 @@
+import json
+import subprocess
+import sys
+import time
+from contextlib import ExitStack
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import pdo_fit as pf
+from pdo_fit.studies.runner import Runner
+
+KEYS = [(i,) for i in range(6)]
+STUDY = [
+    "recover",
+    "--task",
+    "cue_bandit",
+    "--participants",
+    "4",
+    "--trials",
+    "40",
+    "--replicates",
+    "24",
+    "--seed",
+    "1",
+]
+STUDY += ["--chains", "2", "--draws", "600", "--warmup", "150", "--quiet"]
+
+
+def work(key, rng):
+    if key == (4,):
+        raise ValueError("no luck")
+    return pd.DataFrame({"x": rng.random(2), "trusted": key != (2,)})
+
+
+def test_failures_are_counted_and_told():
+    outcome = Runner(1, progress=False).run(work, KEYS, {})
+    assert outcome.tally() == {"replicates": 6, "untrusted": 1, "failed": 1}
+    assert ["1 of 6" in each.message for each in outcome.findings("")] == [True, True]
+    assert "ValueError: no luck" in outcome.findings("")[1].message
+
+
+def test_results_do_not_depend_on_the_workers():
+    def draw(key, rng):
+        return pd.DataFrame({"x": rng.random(2), "trusted": True})
+
+    alone, shared = (Runner(1, jobs, progress=False).run(draw, KEYS, {}).joined("i") for jobs in (1, 2))
+    pd.testing.assert_frame_equal(alone, shared)
+    assert alone["x"].nunique() == 12
+
+
+def test_a_folder_resumes_and_refuses_other_settings(tmp_path):
+    first, done = Runner(None, folder=tmp_path, progress=False).run(work, KEYS[:3], {"design": 1}), []
+    resumed = Runner(None, folder=tmp_path, progress=False).run(
+        lambda key, rng: done.append(key) or work(key, rng), KEYS, {"design": 1}
+    )
+    assert done == KEYS[3:]
+    seed = json.loads((tmp_path / "study.json").read_text())["seed"]
+    pd.testing.assert_frame_equal(resumed.joined("i"), Runner(seed, progress=False).run(work, KEYS, {}).joined("i"))
+    np.testing.assert_array_equal(first.tables[(1,)], resumed.tables[(1,)])
+    for runner, design, what in (
+        (Runner(folder=tmp_path), 2, "design"),
+        (Runner(seed + 1, folder=tmp_path), 1, "seed"),
+    ):
+        with pytest.raises(pf.InputError, match=f"differs in its {what}"):
+            runner.run(work, KEYS, {"design": design})
+
+
+def until(condition):
+    deadline = time.monotonic() + 600
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
+
+
+@pytest.mark.slow
+def test_a_cluster_survives_a_dead_worker_and_a_dead_driver(command, tmp_path):
+    def finished():
+        return len(list(tmp_path.glob("broken/replicates/*.json")))
+
+    with ExitStack() as stack:
+
+        def start(*arguments):
+            process = stack.enter_context(subprocess.Popen([sys.executable, "-m", *arguments], cwd=tmp_path))
+            stack.callback(process.kill)
+            return process
+
+        local, card = ["--host", "127.0.0.1", "--no-dashboard"], tmp_path / "scheduler.json"
+        start(
+            "dask", "scheduler", *local, "--port", "0", "--dashboard-address", "127.0.0.1:0", "--scheduler-file", card
+        )
+        until(lambda: card.is_file() and card.read_text().rstrip().endswith("}"))
+        address = json.loads(card.read_text())["address"]
+        workers = [start("dask", "worker", address, *local, "--nthreads", "1", "--no-nanny") for _ in range(2)]
+        driver = start("pdo_fit", *STUDY, "--scheduler", address, "--out", "broken")
+        until(lambda: finished() >= 4)
+        workers[0].kill()
+        so_far = finished()
+        until(lambda: finished() >= so_far + 3)
+        driver.kill()
+        driver.wait()
+        assert finished() < 24
+        resumed = command(*STUDY, "--scheduler", address, "--out", tmp_path / "broken")
+
+    assert command(*STUDY, "--out", tmp_path / "unbroken").status == resumed.status
+    for name in ("recovery.csv", "estimates.csv"):
+        assert (tmp_path / "broken" / name).read_text() == (tmp_path / "unbroken" / name).read_text()
+    assert pd.read_csv(tmp_path / "broken/recovery.csv")[["replicates", "failed"]].to_numpy().tolist() == [[24, 0]] * 3
