@@ -97,6 +97,11 @@ def beliefs(fit: pf.Fit) -> pd.DataFrame:
     return 2 * pd.concat(tables, names=["rule"])
 
 
+def highest_log_likelihood(fit: pf.Fit) -> float:
+    fit.add_log_likelihood()
+    return float(fit.idata["log_likelihood"]["choices"].sum("trial").max())
+
+
 def draw(table: pd.DataFrame, trials: pd.DataFrame) -> Figure:
     figure = Figure(figsize=(10, 6), layout="constrained")
     panels = figure.subplots(len(RULES), sharex=True, sharey=True)
@@ -121,8 +126,7 @@ def main(file: Path, out: Path, **sampler: int) -> bool:
     data = read(file)
     fits = {name: model.fit(data, **sampler) for name, model in MODELS.items()}
     result, tracked = pf.compare(fits), beliefs(fits["rule tracker"])
-    means = {name: fit.participants().set_index("parameter")["mean"] for name, fit in fits.items()}
-    scores = pd.Series({name: float(MODELS[name].log_likelihood(data, **means[name]).sum()) for name in fits})
+    scores = pd.Series({name: highest_log_likelihood(fit) for name, fit in fits.items()})
 
     out.mkdir(parents=True, exist_ok=True)
     tracked.to_csv(out / "beliefs.csv")
@@ -131,7 +135,7 @@ def main(file: Path, out: Path, **sampler: int) -> bool:
     draw(tracked, data.table).savefig(out / "beliefs.png", dpi=150)
     fits["rule tracker"].report(out / "report.html")
     print(pd.concat({name: fit.participants() for name, fit in fits.items()}).round(2).to_string())
-    print("Log-likelihood at the posterior means:", scores.round(1).to_string(), sep="\n")
+    print("The highest log-likelihood of any draw:", scores.round(1).to_string(), sep="\n")
     print(result.table.round(1).to_string(index=False), result.verdict, sep="\n")
     return result.trustworthy
 

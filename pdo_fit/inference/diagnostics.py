@@ -14,6 +14,7 @@ R_HAT = 1.01, 1.05
 ESS = 400, 100
 DIVERGENT_SHARE = 0.0, 0.01
 STILL_THE_PRIOR = 0.8  # the posterior's width, as a share of the prior's
+_TAIL = 1.5  # in widths of the prior
 _FLAT = 0.1  # the share of the variance between participants that their own choices account for
 
 
@@ -48,6 +49,23 @@ def convergence(population: pd.DataFrame, participants: pd.DataFrame, diverging:
             Finding("untrusted" if diverging.mean() > DIVERGENT_SHARE[1] else "warning", "divergences", message)
         )
     return findings
+
+
+def against_the_prior(layout: Layout, draw: Draw) -> list[Finding]:
+    """Find coefficients in a tail of their priors that would move by over a posterior sd if those were flat."""
+    coefficients = layout.coefficients
+    centres, widths = gaussian([each.prior for each in coefficients if each.prior])
+    values = (draw.shared[..., : len(coefficients)] - centres) / widths
+    distance, width = np.abs(values.mean(axis=(0, 1))), values.std(axis=(0, 1))
+    held = (distance > _TAIL) & (distance * width > 1 - width**2)
+    if not held.any():
+        return []
+    names = listed(f"{label(each)} ({each.prior})" for each, flag in zip(coefficients, held, strict=True) if flag)
+    message = (
+        f"The prior is holding back {names}: the data alone point further out, so the interval may miss the truth. "
+        "Fit again with a wider `mean` or `effects` prior, and see whether the conclusion stands."
+    )
+    return [Finding("warning", "against_the_prior", message)]
 
 
 def still_the_prior(layout: Layout, draw: Draw) -> list[Finding]:

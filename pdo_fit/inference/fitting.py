@@ -106,7 +106,8 @@ def fit(setup: Setup, sampler: Sampler, seed: int, progress: bool = False) -> Re
         coords = {name: groups["posterior"][name] for name in SAMPLE}
         groups["sample_stats"] = xr.Dataset({name: (SAMPLE, stat) for name, stat in samples.stats.items()}, coords)
         findings += diagnostics.convergence(tables["population"], tables["participants"], samples.stats["diverging"])
-    findings = [*setup.findings, *findings, *diagnostics.still_the_prior(setup.layout, draws)]
+    findings = [*setup.findings, *findings, *diagnostics.against_the_prior(setup.layout, draws)]
+    findings += diagnostics.still_the_prior(setup.layout, draws)
     about = {
         **describe_model(setup),
         "sampler": {**asdict(sampler), **used, "seconds": time.perf_counter() - started},

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import is_numeric_dtype
 
 from pdo_fit.agents.player import Player
 from pdo_fit.choices.cells import column_name
@@ -28,6 +29,10 @@ def parameter_columns(player: Player, truth: pd.DataFrame) -> dict[str, str]:
     return found
 
 
+def _as_name(value: str | float) -> str:
+    return value if isinstance(value, str) else f"{value:.15g}"
+
+
 def assign(player: Player, trials: pd.DataFrame, truth: pd.DataFrame) -> Assigned:
     """Rows are matched on `participant`, and on any other column that both tables have, such as `drug`."""
     columns = parameter_columns(player, truth)
@@ -40,11 +45,16 @@ def assign(player: Player, trials: pd.DataFrame, truth: pd.DataFrame) -> Assigne
                 f"{player.parameters[name].rule}."
             )
     keys = [name for name in truth if name in trials and name not in columns.values()]
-    rows = pd.MultiIndex.from_frame(truth[keys])
+    # A session of 1 may be a number in one table and a name in the other.
+    mixed = [name for name in keys if is_numeric_dtype(truth[name]) != is_numeric_dtype(trials[name])]
+    rows, wanted = (
+        pd.MultiIndex.from_frame(table[keys].assign(**{name: table[name].map(_as_name) for name in mixed}))
+        for table in (truth, trials)
+    )
     if rows.has_duplicates:
         who = listed(truth["participant"][rows.duplicated()].unique())
         raise InputError(f"The table of parameters has more than one row for {who}. Keep one for each {listed(keys)}.")
-    profile = rows.get_indexer(pd.MultiIndex.from_frame(trials[keys]))
+    profile = rows.get_indexer(wanted)
     if (profile < 0).any():
         missing = trials.loc[profile < 0, keys].drop_duplicates().astype(str).agg(" / ".join, axis=1)
         raise InputError(f"The table of parameters has no row for {listed(missing)}. Add one for each {listed(keys)}.")

@@ -118,6 +118,13 @@ def test_a_posterior_that_is_still_the_prior_is_told(fit):
         narrow.fit(study(), seed=1, progress=False)
 
 
+def test_a_prior_that_holds_the_estimate_back_is_told(fit):
+    far = pf.Model(TASK, parameters=ONLY_BETA | {"beta": pf.Free(mean="Normal(-2, 0.3)", sd="Uniform(0.2, 1.2)")})
+    with pytest.warns(pf.FitWarning, match=r"holding back beta \(Normal\(-2, 0.3\)\)"):
+        far.fit(study(), seed=1, progress=False)
+    assert "against_the_prior" not in [finding.topic for finding in fit.findings]
+
+
 @pytest.mark.slow
 def test_one_participant_and_one_who_never_varies():
     alone = pf.Model(MAZE, parameters=TWO).fit(choices(people(1, beta=2), crossed(25)), seed=1, progress=False)

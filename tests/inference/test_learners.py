@@ -13,6 +13,7 @@ from pdo_fit.inference import held_out_later
 from pdo_fit.inference.fitting import Sampler, fit
 
 MAZE = pf.tasks.reversal_tmaze(horizon=1, wait=False, cue_cost=1, reward_size=1, punishment_size=1)
+BY_GROUP = "1 + group + (1|participant)"
 UNBIASED = {"habit_right": 0.0, "habit_cue": 0.0, "loss_aversion": 1.0, "cost_sensitivity": 1.0}
 
 
@@ -24,15 +25,18 @@ def study():
 
 @pytest.fixture(scope="module")
 def fitted(study):
-    model = pf.Model(MAZE, parameters=UNBIASED | {"hazard": pf.Free("1 + group + (1|participant)")})
+    model = pf.Model(MAZE, parameters=UNBIASED | {"hazard": pf.Free(BY_GROUP, effects="Normal(0, 3)")})
     return model.fit(study, seed=1, **QUICK | {"draws": 500})
 
 
 @pytest.mark.slow
-def test_a_group_difference_in_the_hazard_is_recovered(fitted):
+def test_a_group_difference_in_the_hazard_is_recovered(fitted, study):
     assert fitted.trustworthy
     (effect,) = fitted.contrasts().itertuples()
     assert 0 < effect.lower < 0.5 < effect.upper
+    # On the logit scale the true effect is 3.5 widths of the default prior from zero, which shrinks it.
+    with pytest.warns(pf.FitWarning, match=r"holding back hazard: group\[jumpy\]"):
+        pf.Model(MAZE, parameters=UNBIASED | {"hazard": pf.Free(BY_GROUP)}).fit(study, seed=1, progress=False)
 
 
 @pytest.mark.slow
