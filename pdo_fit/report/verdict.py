@@ -14,7 +14,7 @@ Status = Literal["good", "care", "bad"]
 _GRAVITY: tuple[Status, ...] = ("good", "care", "bad")
 _STATUS: dict[str, Status] = {"note": "good", "warning": "care", "untrusted": "bad"}
 _SAMPLING = {"r_hat", "ess", "divergences", "approximate", "not_converged"}
-_IDENTIFICATION = {"not_identified", "fixed", "still_the_prior", "no_individual_differences"}
+_IDENTIFICATION = {"not_identified", "fixed", "still_the_prior", "against_the_prior", "no_individual_differences"}
 
 
 class Answer(NamedTuple):
@@ -95,7 +95,7 @@ def _identification(findings: list[Finding]) -> Answer:
     if any(each.topic == "fixed" and "trade off" in each.message for each in findings):
         reasons.append("the design confounds some parameters, so the estimates hold only if the fixed values are right")
     if _worst(findings) == "care":
-        reasons.append("some estimates are little more than their priors")
+        reasons.append("some estimates rest heavily on their priors")
     if reasons:
         return Answer(question, "care", "Only in part.", "; ".join(reasons), details)
     return Answer(question, "good", "Yes, every free parameter is identified.", "", details)
