@@ -40,10 +40,9 @@ def assign(player: Player, trials: pd.DataFrame, truth: pd.DataFrame) -> Assigne
         values = pd.to_numeric(truth[column], errors="coerce")
         if (bad := ~player.parameters[name].allows(values)).any():
             row = truth[bad].iloc[0]
-            raise InputError(
-                f"In the table of parameters, {name} of {row['participant']} is {row[column]}, but "
-                f"{player.parameters[name].rule}."
-            )
+            given = "empty" if pd.isna(row[column]) else row[column]
+            rule = player.parameters[name].rule if np.isfinite(values[bad].iloc[0]) else "must be a number"
+            raise InputError(f"In the table of parameters, {name} of {row['participant']} is {given}. It {rule}.")
     keys = [name for name in truth if name in trials and name not in columns.values()]
     # A session of 1 may be a number in one table and a name in the other.
     mixed = [name for name in keys if is_numeric_dtype(truth[name]) != is_numeric_dtype(trials[name])]

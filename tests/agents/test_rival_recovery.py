@@ -7,7 +7,7 @@ import pdo_fit as pf
 
 BANDIT = pf.tasks.cue_bandit(), {"cue_cost": [0, 1, 3], "repeats": 150}
 MAZE = (
-    pf.tasks.tmaze(terminal_arms=True, wait=False),
+    pf.tasks.tmaze(terminal_arms=True),  # without waiting, every first move would tell as much as any other
     {"cue_cost": [0, 0.5, 1], "punishment_size": [1, 0, 2], "repeats": 150},
 )
 RANDOM = random_task(1, 2, first_observation=True, history_utility=False), {"repeats": [450]}
@@ -23,7 +23,7 @@ RANDOM = random_task(1, 2, first_observation=True, history_utility=False), {"rep
         (
             "sophisticated",
             MAZE,
-            {"habit_right": 0, "habit_cue": 0, "loss_aversion": 1, "cost_sensitivity": 1},
+            {"habit_left": 0, "habit_right": 0, "habit_cue": 0, "loss_aversion": 1, "cost_sensitivity": 1},
             "beta",
             {"curiosity": 2.0},
         ),

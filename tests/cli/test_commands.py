@@ -117,6 +117,15 @@ def test_an_unknown_name_suggests_the_nearest(command, tmp_path, flags, model, n
     assert [path.name for path in tmp_path.iterdir()] == ["model.toml"]
 
 
+@pytest.mark.parametrize(("value", "words"), [("", "empty. It must be a number"), ("-1", "cannot be negative")])
+def test_a_faulty_true_value_is_named(command, tmp_path, value, words):
+    (tmp_path / "truth.csv").write_text(f"participant,beta,habit_cue\na,1,0\nb,{value},0\n")
+    ran = command("simulate", "--parameters", tmp_path / "truth.csv", "--out", tmp_path / "out")
+    assert ran.status == 2
+    assert "beta of b is" in ran.err
+    assert words in ran.err
+
+
 def test_the_study_in_data_is_what_make_data_writes(command, tmp_path):
     flags = ["--design", DATA / "design.csv", "--model", DATA / "population.toml", "--participants", 12, "--seed", 1]
     assert command("simulate", *flags, "--out", tmp_path).status == 0

@@ -8,7 +8,8 @@ import pdo_fit as pf
 from pdo_fit.report import contest
 
 DESIGN = pd.DataFrame({"can_ask": [1, 0], "repeats": [24, 8]})
-TRUTH = pd.DataFrame({"participant": [f"p{i}" for i in range(8)], "beta": 0.8, "habit_ask": -0.5})
+# The planner has no habit of asking, and cannot mimic one this strong. A reluctance to ask would pass for its cost.
+TRUTH = pd.DataFrame({"participant": [f"p{i}" for i in range(8)], "beta": 0.8, "habit_ask": 2.0})
 
 
 def test_models_of_different_tasks_are_refused():
