@@ -21,7 +21,7 @@ from numpyro.infer import MCMC, NUTS
 import pdo_fit as pf
 from pdo_fit.inference import nuts
 from pdo_fit.inference.arviz_versions import ess_and_r_hat
-from pdo_fit.inference.compiling import jit
+from pdo_fit.inference.compiling import _CPU_OPTIONS, jit
 from pdo_fit.inference.defaults import resolve
 from pdo_fit.inference.whitening import whiten
 
@@ -91,7 +91,8 @@ def fit(path: str, formula: str = "1 + (1|participant)", draws: int = 1_000) -> 
 
 
 def plain(path: str, draws: int = 1_000) -> dict:
-    """Plain NumPyro on parallel chains, with the warm-up that pdo-fit takes."""
+    """Plain NumPyro on parallel chains, with the warm-up and the XLA settings that pdo-fit takes."""
+    os.environ["XLA_FLAGS"] = " ".join(f"--{name}={value}" for name, value in _CPU_OPTIONS.items())
     numpyro.set_host_device_count(4)
     trials, learns = pd.read_csv(path), Path(path).stem == "learner"
     likelihood = (peers.scan_over_trials if learns else peers.solver_for_each_trial)(trials)
@@ -134,7 +135,7 @@ def gradients() -> dict:
     np.testing.assert_allclose(peers.scan_over_trials(learning_study())(theta[:4, :25]), learner[120][1], rtol=1e-10)
     return {
         "ours": ours,
-        "vmap": _timed(jax.jit(jax.grad(vmapped)), theta),
+        "vmap": _timed(jit(jax.grad(vmapped)), theta),
         "pymdp": _timed(jax.jit(jax.grad(pymdp)), theta),
         "learner_growth": learner[480][0] / learner[120][0],
     }
