@@ -96,9 +96,13 @@ class Problem:
 def state_utility(dynamics: Mapping[str, Array], utility: Array) -> Array:
     """`E[utility | s, a]` as `[state, action, batch]`, from `[a, s, s', o, batch]` with any axis of length 1."""
     axes = "".join(axis for axis, size in zip("asto", utility.shape, strict=False) if size > 1)
+    squeezed = utility.reshape(*(n for n in utility.shape[:-1] if n > 1), -1)
+    if "s" not in axes:
+        on_arrival = contract(f"ato,{axes}->at", dynamics["observation"], squeezed)
+        return contract("ast,at->sa", dynamics["transition"], on_arrival)
     kept = "sa" + "".join(axis for axis in "to" if axis in axes)
     chance = contract(f"ast,ato->{kept}", dynamics["transition"], dynamics["observation"])
-    return contract(f"{kept},{axes}->sa", chance, utility.reshape(*(n for n in utility.shape[:-1] if n > 1), -1))
+    return contract(f"{kept},{axes}->sa", chance, squeezed)
 
 
 def assemble(

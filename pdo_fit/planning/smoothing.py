@@ -54,7 +54,7 @@ def smooth(dynamics: Mapping[str, Array], moves: Moves) -> Smoothed:
     for action, seen in zip(moves.actions, moves.observations, strict=True):
         stayed = (1 - action.sum(axis=0)) * np.eye(len(initial))[..., None]
         transition = contract("a,ast->st", action, dynamics["transition"]) + stayed
-        chance = _chance(contract("a,ato->to", action, dynamics["observation"]), seen)
+        chance = contract("ao,ato->t", action[:, None] * seen, dynamics["observation"]) + (1 - seen.sum(axis=0))
         kernels.append(transition * chance)
         observe(contract("s,st->t", filtered[-1], transition), chance)
 
