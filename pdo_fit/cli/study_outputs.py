@@ -13,6 +13,7 @@ from pdo_fit.errors import listed
 from pdo_fit.files import staged_folder, write_csv
 from pdo_fit.studies.calibration import Calibration
 from pdo_fit.studies.design import Assessment
+from pdo_fit.studies.grid import length
 from pdo_fit.studies.power import MOST_PARTICIPANTS, Power
 
 
@@ -62,7 +63,7 @@ def show_design(result: Assessment) -> None:
         show(result.design, "The proposed design")
         columns["if spread evenly"] = result.even_errors
     errors = pd.DataFrame(columns, dtype=float).rename_axis("parameter").reset_index()
-    show(errors, "For one participant, with errors on the link scale")
+    show(errors, f"For one participant's {length(result.design):,} trials; errors are on the link scale")
     for group in result.confounded:
         print(f"This design cannot {'tell apart' if len(group) > 1 else 'measure'} {listed(group, 20)}.")
     if result.identified:
