@@ -28,6 +28,7 @@ from pdo_fit.inference.whitening import whiten
 REFERENCE = Path(__file__).resolve().parents[2] / "shared/reference/study"
 PRIORS = {"mean": "Normal(0, 1)", "sd": "HalfNormal(0.5)"}
 SIX = dict.fromkeys(peers.SIX, pf.Free(**PRIORS))
+REPLICATE = {"chains": 2, "warmup": 150, "draws": 450, "min_ess": 400, "target_accept": 0.8}
 LEARNER = pf.Model(
     pf.tasks.cue_bandit().with_learning(counts={"observation": ["risky"]}),
     parameters=dict.fromkeys(["beta", "count_increment", "habit_ask", "habit_risky"], pf.Free(**PRIORS)),
@@ -169,7 +170,7 @@ def replicates(count: str) -> dict:
                 memory[len(list(Path(folder).glob("replicates/*.json")))] = used / 1e9
 
         threading.Thread(target=watch, daemon=True).start()
-        start, settings = time.perf_counter(), {"chains": 2, "warmup": 150, "draws": 700, "jobs": os.cpu_count()}
+        start, settings = time.perf_counter(), REPLICATE | {"jobs": os.cpu_count()}
         result = model.recover(REFERENCE / "design.csv", 40, replicates=int(count), seed=1, folder=folder, **settings)
         seconds = time.perf_counter() - start
         done.set()

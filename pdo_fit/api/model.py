@@ -70,6 +70,7 @@ class Model:
         draws: int = Sampler.draws,
         warmup: int = Sampler.warmup,
         target_accept: float | None = None,
+        min_ess: int = Sampler.min_ess,
         method: str = "nuts",
         parameterisation: str = "whitened",
         progress: bool = True,
@@ -83,11 +84,13 @@ class Model:
             draws: The draws kept from each.
             warmup: The transitions that each spends on tuning.
             target_accept: NUTS's target. By default 0.8, then 0.95 and 0.99 if there are divergences.
+            min_ess: Go on sampling until every effective sample size reaches this, for up to 20 times `draws`.
             method: "nuts", or for a quick and approximate look "map" or "svi".
             parameterisation: "whitened", or the slower "plain" non-centred form of the same posterior.
             progress: Show notes and a progress bar on standard error.
         """
-        sampler, seed = Sampler(method, chains, draws, warmup, target_accept, parameterisation), settle_seed(seed)
+        sampler = Sampler(method, chains, draws, warmup, target_accept, parameterisation, min_ess)
+        seed = settle_seed(seed)
         setup = resolve(self._spec, as_choices(data, self.task))
         _tell(setup.findings, progress)
         result = fitting.fit(setup, sampler, seed, progress)

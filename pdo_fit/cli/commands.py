@@ -61,6 +61,7 @@ def fit(
     draws: flags.Draws = None,
     warmup: flags.Warmup = None,
     target_accept: flags.TargetAccept = None,
+    min_ess: flags.MinEss = None,
     parameterisation: flags.Parameterisation = "whitened",
     seed: flags.Seed = None,
     quiet: flags.Quiet = False,
@@ -70,7 +71,7 @@ def fit(
     from pdo_fit.cli.request import request
     from pdo_fit.files import staged_folder
 
-    sampler = flags.given(chains=chains, draws=draws, warmup=warmup, target_accept=target_accept)
+    sampler = flags.given(chains=chains, draws=draws, warmup=warmup, target_accept=target_accept, min_ess=min_ess)
     with request(task, agent, model, settings, free) as asked, staged_folder(out) as folder:
         data = asked.read(files, covariates)
         result = asked.model.fit(

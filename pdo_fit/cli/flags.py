@@ -56,6 +56,9 @@ TargetAccept = Annotated[
     float | None,
     Option("--target-accept", help="By default 0.8, raised if there are divergences.", rich_help_panel=_SAMPLER),
 ]
+MinEss = Annotated[
+    int | None, Option("--min-ess", help="Go on sampling until every ESS reaches this.", rich_help_panel=_SAMPLER)
+]
 Parameterisation = Annotated[
     str,
     Option(

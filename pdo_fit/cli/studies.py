@@ -124,6 +124,7 @@ def recover(
     draws: flags.Draws = None,
     warmup: flags.Warmup = None,
     target_accept: flags.TargetAccept = None,
+    min_ess: flags.MinEss = None,
     jobs: _Jobs = 1,
     scheduler: _Scheduler = None,
     seed: flags.Seed = None,
@@ -133,7 +134,9 @@ def recover(
     from pdo_fit.cli import outputs, study_outputs
     from pdo_fit.cli.request import request
 
-    options = flags.given(method=method, chains=chains, draws=draws, warmup=warmup, target_accept=target_accept)
+    options = flags.given(
+        method=method, chains=chains, draws=draws, warmup=warmup, target_accept=target_accept, min_ess=min_ess
+    )
     options |= flags.given(replicates=replicates, truth=truth, covariates=covariates, jobs=jobs, scheduler=scheduler)
     people, lengths = flags.numbers("--participants", participants), flags.numbers("--trials", trials)
     with request(task, agent, model, settings, free) as asked:
@@ -162,6 +165,7 @@ def calibrate(
     draws: flags.Draws = None,
     warmup: flags.Warmup = None,
     target_accept: flags.TargetAccept = None,
+    min_ess: flags.MinEss = None,
     jobs: _Jobs = 1,
     scheduler: _Scheduler = None,
     seed: flags.Seed = None,
@@ -171,7 +175,9 @@ def calibrate(
     from pdo_fit.cli import outputs, study_outputs
     from pdo_fit.cli.request import request
 
-    options = flags.given(method=method, chains=chains, draws=draws, warmup=warmup, target_accept=target_accept)
+    options = flags.given(
+        method=method, chains=chains, draws=draws, warmup=warmup, target_accept=target_accept, min_ess=min_ess
+    )
     options |= flags.given(replicates=replicates, covariates=covariates, jobs=jobs, scheduler=scheduler, seed=seed)
     with request(task, agent, model, settings, free) as asked:
         result = asked.model.calibrate(design, participants, folder=out, progress=not quiet, **options)

@@ -13,6 +13,7 @@ with warnings.catch_warnings():
     warnings.filterwarnings("ignore", r"\s*ArviZ is undergoing", FutureWarning)
     import arviz as az
 
+_DIMS = ("chain", "draw", "quantity")
 _EQUAL = 1e-6  # log-weights that differ by less leave only rounding for a tail
 
 
@@ -23,14 +24,18 @@ def inference_data(groups: Mapping[str, xr.Dataset], attrs: Mapping[str, Any]) -
     return xr.DataTree.from_dict({"/": xr.Dataset(attrs=attrs), **groups})
 
 
+def bulk_ess(draws: np.ndarray) -> np.ndarray:
+    """Of each quantity in `[chain, draw, quantity]`."""
+    with np.errstate(all="ignore"):
+        return az.ess(xr.Dataset({"x": (_DIMS, draws)}))["x"].to_numpy()
+
+
 def ess_and_r_hat(draws: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The bulk effective sample size and rank-normalised split R-hat of each quantity in `[chain, draw, quantity]`."""
     # ArviZ wants two chains for R-hat, so a single one is compared with itself in halves.
     compared = draws if len(draws) > 1 else draws[0, : draws.shape[1] // 2 * 2].reshape(2, -1, draws.shape[2])
-    dims = ("chain", "draw", "quantity")
     with np.errstate(all="ignore"):
-        ess, r_hat = az.ess(xr.Dataset({"x": (dims, draws)})), az.rhat(xr.Dataset({"x": (dims, compared)}))
-    return ess["x"].to_numpy(), r_hat["x"].to_numpy()
+        return bulk_ess(draws), az.rhat(xr.Dataset({"x": (_DIMS, compared)}))["x"].to_numpy()
 
 
 def pareto_smooth(log_weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -2,6 +2,7 @@
 
 import time
 from dataclasses import asdict, dataclass
+from functools import partial
 from importlib import metadata
 from typing import Any
 
@@ -14,6 +15,7 @@ from rich.progress import Progress
 import pdo_fit
 from pdo_fit.errors import InputError, require_known
 from pdo_fit.inference import approximate, diagnostics, nuts, summaries
+from pdo_fit.inference.arviz_versions import bulk_ess
 from pdo_fit.inference.findings import Finding
 from pdo_fit.inference.hierarchy import prior_draws
 from pdo_fit.inference.layout import Draw
@@ -27,6 +29,7 @@ from pdo_fit.inference.whitening import whiten
 PRIOR_DRAWS = 1_000
 # Unless the user chose one, each target is tried in turn until there are no divergences.
 _TARGETS = (0.8, 0.95, 0.99)
+_MOST_GROWTH = 20
 _PACKAGES = ("jax", "numpyro", "arviz", "numpy", "pandas", "formulae")
 _LATENT_AXES = {
     "shared": ["unknown"],
@@ -46,11 +49,12 @@ class Sampler:
     warmup: int = 300
     target_accept: float | None = None
     parameterisation: str = "whitened"
+    min_ess: int = 0
 
     def __post_init__(self) -> None:
         require_known([self.method], ["nuts", "map", "svi"], "method")
         require_known([self.parameterisation], ["whitened", "plain"], "parameterisation")
-        for name, least in (("chains", 1), ("draws", 10), ("warmup", 10)):
+        for name, least in (("chains", 1), ("draws", 10), ("warmup", 10), ("min_ess", 0)):
             check_count(name, getattr(self, name), least)
         if self.target_accept is not None and not 0 < self.target_accept < 1:
             raise InputError(f"target_accept must lie between 0 and 1, such as 0.95, but is {self.target_accept}.")
@@ -126,18 +130,34 @@ def _sample(setup: Setup, sampler: Sampler, rng: np.random.Generator, progress: 
     chains, draws, warmup = sampler.chains, sampler.draws, sampler.warmup
     with progress_bar(progress) as bar:
         line = bar.add_task("Compiling", total=None)
-        target = Plain(setup) if sampler.parameterisation == "plain" else whiten(setup)
+        plain, earlier = Plain(setup), None
         for accept in [sampler.target_accept] if sampler.target_accept else _TARGETS:
+            target = plain if sampler.parameterisation == "plain" else whiten(setup, earlier)
             words = "Sampling" if accept in (_TARGETS[0], sampler.target_accept) else "Sampling with smaller steps"
             bar.update(line, completed=0)
 
             def tick(done: int, words: str = words) -> None:
                 bar.update(line, advance=done, total=chains * (warmup + draws), description=words)
 
-            samples = nuts.sample(target, rng, chains, draws, warmup, accept, tick, jax.default_backend() != "cpu")
+            vectorised, more = jax.default_backend() != "cpu", partial(_draws_wanted, setup, sampler)
+            samples = nuts.sample(target, rng, chains, draws, warmup, accept, tick, vectorised, more)
             if not samples.stats["diverging"].any():
                 break
-    return samples, {"target_accept": accept}, []
+            earlier = samples.draws
+    return samples, {"target_accept": accept, "draws": samples.draws.shared.shape[1]}, []
+
+
+def _draws_wanted(setup: Setup, sampler: Sampler, samples: nuts.Samples) -> int:
+    """How many more each chain should take, to reach `min_ess`."""
+    if not sampler.min_ess:
+        return 0
+    values = [each(setup, samples.draws)[1] for each in (summaries.population, summaries.participants)]
+    ess, so_far = np.nan_to_num(bulk_ess(np.concatenate(values, axis=-1))).min(), values[0].shape[1]
+    if ess >= sampler.min_ess:
+        return 0
+    # A low estimate of the ESS is a noisy one, so a round at most triples the draws.
+    growth = min(1.15 * sampler.min_ess / max(ess, 1) - 1, 2)
+    return min(int(np.ceil(so_far * growth)), _MOST_GROWTH * sampler.draws - so_far)
 
 
 def _approximate(setup: Setup, sampler: Sampler, rng: np.random.Generator) -> Outcome:

@@ -1,5 +1,6 @@
 """A Gaussian stand-in for the likelihood, found by Fisher scoring inside EM. It only guides the sampler."""
 
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +12,7 @@ from pdo_fit.inference.setup import Setup
 
 _MOST_ROUNDS = 30
 _SETTLED = 0.02  # the largest change, on the link scale, that ends the search
+_AVERAGED = 100
 _QUARTILES = 1.349  # the interquartile range of a standard normal
 
 
@@ -65,6 +67,16 @@ def find_guide(setup: Setup) -> Guide:
 
     precision = 2 * _by_spread(layout, learnt[0] ** 2, learnt[1] ** 2) / spreads**2 + 1 / spread_widths**2
     return Guide(information, Draw(shared, personal.T, spreads, np.zeros(len(layout.pairs))), precision**-0.5)
+
+
+def guide_from(setup: Setup, draws: Draw) -> Guide:
+    """From a first run's `[chain, draw]`. Near-perfect choosers have a mode that says little of their posterior."""
+    flat = draws.thinned(_AVERAGED)
+    points = (by_profile(setup.likelihood, setup.layout.link_values(flat.at(i))) for i in range(len(flat.shared)))
+    totals = reduce(lambda one, other: (one[0] + other[0], one[1] + other[1]), points)
+    information = by_unknown(setup.layout, *(total / len(flat.shared) for total in totals))
+    centre = Draw(*(leaf.mean(axis=0) for leaf in flat))
+    return Guide(information, centre, np.maximum(flat.spreads.std(axis=0), 0.05 * centre.spreads))
 
 
 def _by_spread(layout: Layout, shared: np.ndarray, personal: np.ndarray) -> np.ndarray:

@@ -7,7 +7,7 @@ vectorised.
 
 import os
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any, NamedTuple, Protocol
@@ -109,31 +109,46 @@ def sample(
     accept: float,
     tick: Callable[[int], object],
     vectorised: bool,
+    more: Callable[[Samples], int] = lambda samples: 0,
 ) -> Samples:
-    """`tick` is told of every batch of transitions that ends."""
+    """`tick` is told of every batch of transitions that ends. The chains go on for as many draws as `more` asks."""
     positions, seeds = rng.uniform(-1, 1, (chains, target.size)), rng.integers(2**31, size=chains)
     begin, advance = _VECTORISED if vectorised else _ALONE
     target, stop = jax.device_put(target), threading.Event()
-    lengths = [min(_CHUNK, total - done) for total in (warmup, draws) for done in range(0, total, _CHUNK)]
+    starts = [(positions, seeds)] if vectorised else zip(positions, seeds, strict=True)
+    states = [begin(warmup, target, accept, *start) for start in starts]
 
-    def run(position: np.ndarray, seed: np.ndarray) -> Samples:
-        state, kept, done = begin(warmup, target, accept, position, seed), [], 0
-        for length in lengths:
+    def run(chain: int, transitions: int, keep: bool = True) -> list[Samples]:
+        kept = []
+        for length in (min(_CHUNK, transitions - done) for done in range(0, transitions, _CHUNK)):
             if stop.is_set():
                 raise KeyboardInterrupt
-            state, chunk = advance(warmup, target, accept, state, length)
+            states[chain], chunk = advance(warmup, target, accept, states[chain], length)
             chunk = jax.device_get(chunk)
-            if (done := done + length) > warmup:
+            if keep:
                 kept.append(jax.tree.map(lambda leaf: (leaf if vectorised else leaf[None])[:, :length], chunk))  # noqa: B023
-            tick(length * np.size(seed))
-        return jax.tree.map(lambda *parts: np.concatenate(parts, axis=1), *kept)
+            tick(length * chains // len(states))
+        return kept
 
-    if vectorised:
-        return run(positions, seeds)
+    def sampled(chain: int, skipped: int, draws: int) -> Samples:
+        run(chain, skipped, keep=False)
+        return _joined(run(chain, draws), axis=1)
+
     # Compile once, before the threads would each ask for it.
-    advance(warmup, target, accept, begin(warmup, target, accept, positions[0], seeds[0]), 0)
-    with ThreadPoolExecutor(min(chains, os.cpu_count() or 1)) as pool:
+    advance(warmup, target, accept, states[0], 0)
+    with ThreadPoolExecutor(min(len(states), os.cpu_count() or 1)) as pool:
+
+        def everyone(skipped: int, draws: int) -> Samples:
+            return _joined(pool.map(partial(sampled, skipped=skipped, draws=draws), range(len(states))), axis=0)
+
         try:
-            return jax.tree.map(lambda *parts: np.concatenate(parts), *pool.map(run, positions, seeds))
+            samples = everyone(warmup, draws)
+            while extra := more(samples):
+                samples = _joined([samples, everyone(0, extra)], axis=1)
+            return samples
         finally:
             stop.set()
+
+
+def _joined(parts: Iterable[Samples], axis: int) -> Samples:
+    return jax.tree.map(lambda *leaves: np.concatenate(leaves, axis), *parts)

@@ -18,7 +18,7 @@ from jax.scipy.linalg import solve_triangular
 from pdo_fit.inference.batched import gram, inverse_root, product
 from pdo_fit.inference.hierarchy import LKJ_CONCENTRATION, lower_triangle
 from pdo_fit.inference.kernel import Cells, Kernel
-from pdo_fit.inference.laplace import find_guide
+from pdo_fit.inference.laplace import find_guide, guide_from
 from pdo_fit.inference.layout import PARTICIPANT, Block, Design, Draw, predict
 from pdo_fit.inference.priors import Prior, PriorVector, unconstrain
 from pdo_fit.inference.setup import Setup
@@ -174,9 +174,10 @@ def _solve(
     return jnp.concatenate([z_shared, given]), z_personal, log_jacobian
 
 
-def whiten(setup: Setup) -> Whitened:
+def whiten(setup: Setup, earlier: Draw | None = None) -> Whitened:
+    """The guide comes from `earlier` draws if there are any, and else from the mode."""
     layout, likelihood = setup.layout, setup.likelihood
-    information, mode, spread_error = find_guide(setup)
+    information, mode, spread_error = find_guide(setup) if earlier is None else guide_from(setup, earlier)
 
     def unbounded(priors: list[Prior | None], values: np.ndarray) -> np.ndarray:
         """Each unknown's unbounded value, the slope of the map back, and its prior's precision and linear term."""

@@ -47,7 +47,7 @@ class Outcome(NamedTuple):
         if untrusted:
             message = (
                 f"In {untrusted} of {total} replicates a fit did not converge or was not identified; {treatment}. Use "
-                "NUTS with more draws, or free fewer parameters."
+                "NUTS with --min-ess 400, or free fewer parameters."
             )
             found.append(Finding("untrusted", "replicates", message))
         if failed:

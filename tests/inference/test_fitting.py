@@ -52,6 +52,14 @@ def test_the_seed_decides_the_draws(fit):
     assert not np.allclose(log_betas(MODEL.fit(study(), seed=2, progress=False)), log_betas(fit))
 
 
+def test_chains_go_on_to_the_ess_asked_for(fit):
+    longer = MODEL.fit(study(), seed=1, draws=50, min_ess=600, progress=False)
+    taken = longer.about["sampler"]["draws"]
+    assert 50 < taken < 1000
+    assert min(longer.population()["ess_bulk"].min(), longer.participants()["ess_bulk"].min()) >= 600
+    assert (longer.idata["posterior"]["beta"] == fit.idata["posterior"]["beta"][:, :taken]).all()
+
+
 def test_a_second_data_set_of_the_design_is_not_traced_again(fit, monkeypatch):
     design = pd.DataFrame({"can_ask": [1, 0], "repeats": [24, 8]})
     other, traces, play = choices(people(8, beta=0.3), design, TASK, seed=5), [], Kernel.play

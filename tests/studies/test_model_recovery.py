@@ -28,7 +28,7 @@ def test_distinct_models_are_recovered_and_twins_tie():
     assert result.confusion.idxmax(axis=1).to_dict() == {"pdo": "tie", "twin": "tie", "habit": "habit"}
     assert result.confusion.sum(axis=1).tolist() == [1, 1, 1]
     assert result.table.query("true == 'pdo' and model == 'habit'")["standing"].tolist() == ["worse"]
-    cells = [text.get_text() for text in contest.confusion(result).axes[0].texts]
+    cells = [text.get_text() for text in contest.confusion(result).axes[0].texts if "%" in text.get_text()]
     assert cells == [f"{share:.0%}" for share in result.confusion.to_numpy().ravel()]
 
     hasty = pf.recover_models([pdo, habit], DESIGN, **study | {"draws": 10})
