@@ -10,6 +10,7 @@ d2ab2b6); those of participants 1, 4 and 8 are in "experiment code" (commit 2346
 
 import argparse
 import sys
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -70,13 +71,18 @@ def split_half_reliability(odd: pf.Fit, even: pf.Fit) -> pd.DataFrame:
     return pd.DataFrame(rows)
 
 
-def arguments(description: str | None) -> argparse.Namespace:
+def run(analysis: Callable[..., bool], description: str | None) -> None:
+    """From the command line, with the exit statuses of pdo-fit."""
     parser = argparse.ArgumentParser(description=description, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("folder", type=Path, help="the folder of Zhang et al.'s files")
     parser.add_argument("--out", type=Path, required=True, help="the folder to write to")
     parser.add_argument("--draws", type=int, default=1000, help="for each of four chains")
     parser.add_argument("--seed", type=int, default=1)
-    return parser.parse_args()
+    try:
+        sys.exit(0 if analysis(**vars(parser.parse_args())) else 3)
+    except pf.InputError as error:
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(2)
 
 
 def main(folder: Path, out: Path, **sampler: int) -> bool:
@@ -108,8 +114,4 @@ def main(folder: Path, out: Path, **sampler: int) -> bool:
 
 
 if __name__ == "__main__":
-    try:
-        sys.exit(0 if main(**vars(arguments(__doc__))) else 3)
-    except pf.InputError as error:
-        print(f"Error: {error}", file=sys.stderr)
-        sys.exit(2)
+    run(main, __doc__)

@@ -5,13 +5,12 @@
 analyses/zhang2025.py credits the data, and its --help says where the authors publish them.
 """
 
-import sys
 from pathlib import Path
 
 import jax.numpy as jnp
 import numpy as np
 import pandas as pd
-from zhang2025 import TASK, arguments, read
+from zhang2025 import TASK, read, run
 
 import pdo_fit as pf
 
@@ -91,8 +90,4 @@ def main(folder: Path, out: Path, **sampler: int) -> bool:
 
 
 if __name__ == "__main__":
-    try:
-        sys.exit(0 if main(**vars(arguments(__doc__))) else 3)
-    except pf.InputError as error:
-        print(f"Error: {error}", file=sys.stderr)
-        sys.exit(2)
+    run(main, __doc__)

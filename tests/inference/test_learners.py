@@ -68,6 +68,24 @@ def test_a_learner_is_compared_on_later_trials(fitted, study):
     assert set(result.trials["trial"]) == set(range(121, 161))
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("task", "agent", "name", "values", "fixed"),
+    [
+        (pf.tasks.run_and_tumble(), "variational", "beta", (0.5, 8), {"curiosity": 0, "novelty": 0}),
+        (MAZE, "q_learning", "beta", (0.2, 4), {"learning_rate": 0.4, **UNBIASED}),
+        (MAZE, "win_stay_lose_shift", "stay", (0.2, 4), {"shift": 1, **UNBIASED}),
+        (MAZE.with_learning(habit=True), "habit", "stickiness", (0.2, 3), {"habit_rate": 0.6, **UNBIASED}),
+    ],
+)
+def test_each_kind_of_learner_is_recovered(task, agent, name, values, fixed):
+    truth = pd.DataFrame({"participant": range(12), name: np.geomspace(*values, 12)})
+    result = pf.Model(task, agent, fixed).recover(truth=truth, seed=1, **QUICK)
+    scores = result.table.set_index("parameter").loc[name]
+    assert scores["correlation"] > 0.85
+    assert scores["coverage"] >= 0.75
+
+
 def test_later_trials_match_quadrature_where_behaviour_drifts(monkeypatch):
     def played(habit):
         truth = people(1, beta=0.5, habit_risky=habit)
