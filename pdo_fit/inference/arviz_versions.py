@@ -17,7 +17,7 @@ _DIMS = ("chain", "draw", "quantity")
 _EQUAL = 1e-6  # log-weights that differ by less leave only rounding for a tail
 
 
-def inference_data(groups: Mapping[str, xr.Dataset], attrs: Mapping[str, Any]) -> Any:
+def inference_data(groups: Mapping[str, Any], attrs: Mapping[str, Any]) -> Any:
     """The installed ArviZ's own container."""
     if az.__version__.startswith("0."):
         return az.InferenceData(attrs=dict(attrs), **groups)

@@ -28,7 +28,7 @@ def jit(function: Callable[..., Any], **settings: Any) -> Callable[..., Any]:
 
 @cache
 def _options() -> dict[str, Any]:
-    if jax.config.jax_compilation_cache_dir is None:
+    if jax.config.values["jax_compilation_cache_dir"] is None:
         jax.config.update("jax_compilation_cache_dir", str(platformdirs.user_cache_path("pdo-fit") / "jax"))
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
         compilation_cache.reset_cache()
