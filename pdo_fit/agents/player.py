@@ -34,9 +34,9 @@ class Play(NamedTuple):
     log_policy: list[Array]
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True)
 class Player:
-    """Get one from `player_for`, so that equal pairs share compiled code."""
+    """Players of the same task and agent are equal, and share compiled code. Get one from `player_for`."""
 
     task: Task
     agent: Agent

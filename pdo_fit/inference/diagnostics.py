@@ -73,7 +73,7 @@ def still_the_prior(layout: Layout, draw: Draw) -> list[Finding]:
 
     def unmoved(values: np.ndarray, priors: list) -> np.ndarray:
         centres, widths = gaussian(priors)
-        low, middle, high = np.quantile(values, [0.25, 0.5, 0.75], axis=(0, 1))
+        low, middle, high = np.quantile(np.concatenate(values), [0.25, 0.5, 0.75], axis=0)
         return ((high - low) / 1.349 > STILL_THE_PRIOR * widths) & (np.abs(middle - centres) < widths)
 
     coefficients = layout.coefficients
