@@ -5,8 +5,6 @@ import pytest
 
 import pdo_fit as pf
 
-QUIET = pytest.mark.filterwarnings("ignore::pdo_fit.FitWarning")
-
 
 @pytest.fixture
 def folder(shared):
@@ -51,7 +49,6 @@ def test_maximum_likelihood_for_each_person(analysis, folder, agent, curious, ex
 
 
 @pytest.mark.slow
-@QUIET
 def test_the_analysis_of_the_people_converges(analysis, folder, tmp_path):
     assert analysis("zhang2025").main(folder, tmp_path, draws=500, seed=1)
     assert pd.read_csv(tmp_path / "population.csv")["r_hat"].max() < 1.01
@@ -61,7 +58,6 @@ def test_the_analysis_of_the_people_converges(analysis, folder, tmp_path):
 
 
 @pytest.mark.slow
-@QUIET
 def test_the_planners_tie_on_the_people(analysis, folder, tmp_path, monkeypatch):
     script = analysis("zhang2025_agents")
     monkeypatch.setattr(script, "AGENTS", ["pdo", "expected_value"])  # each further agent has to be compiled
@@ -72,7 +68,6 @@ def test_the_planners_tie_on_the_people(analysis, folder, tmp_path, monkeypatch)
 
 
 @pytest.mark.slow
-@QUIET
 def test_model_recovery_runs(analysis, tmp_path, monkeypatch):
     script = analysis("model_recovery")
     monkeypatch.setattr(script, "AGENTS", ["pdo", "habit"])

@@ -5,7 +5,6 @@ import pytest
 from bandit import ONLY_BETA, TASK, study
 
 import pdo_fit as pf
-from pdo_fit.cli import main
 
 OWN_TASK = """
 import dataclasses
@@ -17,26 +16,20 @@ def bandit():
 """
 
 
-def run(*arguments):
-    with pytest.raises(SystemExit) as stopped:
-        main(["compare", *map(str, arguments)])
-    return stopped.value.code
-
-
 @pytest.mark.parametrize(
     ("arguments", "words"),
     [(["a.nc"], "two or more"), (["a.nc", "./a.nc"], "given twice"), (["a.nc", "b.nc"], "no file a.nc")],
 )
-def test_bad_arguments_exit_with_2_and_write_nothing(arguments, words, tmp_path, monkeypatch, capsys):
+def test_bad_arguments_exit_with_2_and_write_nothing(arguments, words, tmp_path, monkeypatch, command):
     monkeypatch.chdir(tmp_path)
-    assert run(*arguments, "--out", "out") == 2
-    assert words in capsys.readouterr().err
+    ran = command("compare", *arguments, "--out", "out")
+    assert ran.status == 2
+    assert words in ran.err
     assert not list(tmp_path.iterdir())
 
 
 @pytest.mark.slow
-@pytest.mark.filterwarnings("ignore::pdo_fit.FitWarning")
-def test_saved_fits_are_compared(tmp_path, monkeypatch, capsys):
+def test_saved_fits_are_compared(tmp_path, monkeypatch, command):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "mine.py").write_text(OWN_TASK)
     exec(OWN_TASK, names := {})
@@ -47,13 +40,17 @@ def test_saved_fits_are_compared(tmp_path, monkeypatch, capsys):
     pdo.fit(study().iloc[1:], **sampler).save("other.nc")
     habit.fit(study(), **sampler).save("habit.nc")
 
-    assert run("pdo.nc", "habit.nc") == 2
-    assert "--task FILE.py:FUNCTION" in capsys.readouterr().err
-    assert run("habit.nc", "pdo.nc", "--task", "mine.py:bandit", "--out", "out") == 0
-    assert "pdo is best" in capsys.readouterr().out
+    ran = command("compare", "pdo.nc", "habit.nc")
+    assert ran.status == 2
+    assert "--task FILE.py:FUNCTION" in ran.err
+    ran = command("compare", "habit.nc", "pdo.nc", "--task", "mine.py:bandit", "--out", "out")
+    assert ran.status == 0
+    assert "pdo is best" in ran.out
     assert pd.read_csv("out/comparison.csv")["model"].tolist() == ["pdo", "habit"] * 2
     assert (tmp_path / "out/comparison.png").is_file()
-    assert run("pdo.nc", "hasty.nc", "--quiet") == 3
-    assert "In the fit 'hasty.nc'" in capsys.readouterr().err
-    assert run("pdo.nc", "other.nc") == 2
-    assert "different data" in capsys.readouterr().err
+    ran = command("compare", "pdo.nc", "hasty.nc", "--quiet")
+    assert ran.status == 3
+    assert "In the fit 'hasty.nc'" in ran.err
+    ran = command("compare", "pdo.nc", "other.nc")
+    assert ran.status == 2
+    assert "different data" in ran.err

@@ -135,7 +135,6 @@ def test_a_pooled_model_and_a_participant_whom_it_cannot_leave_out():
 
 
 @pytest.mark.slow
-@pytest.mark.filterwarnings("ignore::pdo_fit.FitWarning")
 def test_nuts_scores_match_exact_refits_and_quadrature():
     model, trials = pf.Model(TASK, parameters=ONLY_BETA), study()
     fit = model.fit(trials, seed=1, progress=False)

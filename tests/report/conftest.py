@@ -3,7 +3,6 @@ import itertools
 import os
 import shutil
 import subprocess
-import warnings
 from dataclasses import replace
 from html.parser import HTMLParser
 from xml.etree.ElementTree import TreeBuilder
@@ -37,9 +36,7 @@ def fit(tmp_path_factory):
     choices = model.simulate(design, covariates=people, seed=1).choices
     choices["participant"] = choices["participant"].map(dict(zip(people["participant"], NAMES, strict=True)))
     choices.loc[[3, 4], ["action_2", "observation_2"]] = None
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", pf.FitWarning)
-        made = model.fit(choices, seed=1, chains=2, draws=100, warmup=100, target_accept=0.9, progress=False)
+    made = model.fit(choices, seed=1, chains=2, draws=100, warmup=100, target_accept=0.9, progress=False)
     made._result.about["task"]["options"] = None
     path = tmp_path_factory.mktemp("fit") / "fit.nc"
     made.save(path)

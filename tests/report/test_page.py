@@ -1,6 +1,5 @@
 import base64
 import json
-import warnings
 from xml.etree import ElementTree
 
 import numpy as np
@@ -129,9 +128,7 @@ def test_five_hundred_participants_make_a_light_page(fit, altered, browse, tmp_p
 
 def quick_fit(choices, **parameters):
     task = pf.tasks.tmaze(horizon=1, wait=False, cue_cost=0.5, reward_size=1, punishment_size=1)
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", pf.FitWarning)
-        return pf.Model(task, parameters=parameters).fit(choices, method="map", seed=1, progress=False)
+    return pf.Model(task, parameters=parameters).fit(choices, method="map", seed=1, progress=False)
 
 
 def win_stay_lose_shift(participants):

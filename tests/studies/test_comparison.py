@@ -16,7 +16,6 @@ from pdo_fit.report import contest
 from pdo_fit.studies import fairness
 from pdo_fit.studies.standings import in_words, standings
 
-QUIET = pytest.mark.filterwarnings("ignore::pdo_fit.FitWarning")
 WOBBLE = np.tile([1.0, -1.0], 50)
 
 
@@ -71,7 +70,6 @@ def result():
         return pf.compare([null(study()), pdo()])
 
 
-@QUIET
 def test_the_true_agent_beats_the_null_model(result):
     assert result.table[["by", "model", "standing"]].to_numpy().tolist() == [
         ["trial", "pdo", "best"],
@@ -89,7 +87,6 @@ def test_the_true_agent_beats_the_null_model(result):
     )
 
 
-@QUIET
 def test_the_plot_draws_each_difference_and_keeps_names_as_text(result, tmp_path):
     renamed = {name: getattr(result, name).replace("pdo", "$\\x$") for name in ("table", "selection")}
     figure = contest.comparison(replace(result, **renamed))
@@ -98,7 +95,6 @@ def test_the_plot_draws_each_difference_and_keeps_names_as_text(result, tmp_path
     assert drawn == pytest.approx(result.table["elpd_diff"].tolist())
 
 
-@QUIET
 def test_two_runs_of_one_model_tie():
     result = pf.compare([pdo(), pdo(1500)])
     assert set(result.table["standing"]) == {"tied"}
@@ -106,7 +102,6 @@ def test_two_runs_of_one_model_tie():
     assert result.selection["protected_exceedance"].to_numpy() == pytest.approx(0.5, abs=0.03)
 
 
-@QUIET
 @pytest.mark.parametrize("about", [{"method": "svi"}, {"findings": [["untrusted", "r_hat", "The chains disagree."]]}])
 def test_a_doubtful_fit_gets_no_verdict(about):
     with pytest.warns(pf.FitWarning, match="fit 'pdo'"):
@@ -118,7 +113,6 @@ def test_a_doubtful_fit_gets_no_verdict(about):
     assert ("approximate" in result.table) == ("method" in about)
 
 
-@QUIET
 def test_one_participant_is_compared_by_trial_alone():
     alone = study().query("participant == 'p3'")
     result = pf.compare({"a": null(alone), "b": null(alone)})

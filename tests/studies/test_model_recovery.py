@@ -20,7 +20,6 @@ def test_models_of_different_tasks_are_refused():
 
 
 @pytest.mark.slow
-@pytest.mark.filterwarnings("ignore::pdo_fit.FitWarning")
 def test_distinct_models_are_recovered_and_twins_tie():
     pdo, habit = pf.Model(TASK, parameters=ONLY_BETA), pf.Model(TASK, "habit", {"habit_risky": 0.0})
     study = {"truth": TRUTH, "seed": 1, "draws": 500, "progress": False}
