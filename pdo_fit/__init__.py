@@ -24,7 +24,7 @@ _HOMES = {
     "solve": "agents.policy",
     "register_agent": "agents.custom",
     "register_learner": "agents.custom",
-    "Finding": "inference.findings",
+    "Finding": "errors",
     "Free": "inference.specification",
     "Simulation": "inference.simulation",
     "Recovery": "api.recovery",

@@ -2,6 +2,7 @@
 
 import difflib
 from collections.abc import Iterable
+from typing import Literal, NamedTuple
 
 
 class InputError(ValueError):
@@ -10,6 +11,20 @@ class InputError(ValueError):
 
 class FitWarning(UserWarning):
     """A reason to read a fit with care. The message ends with a remedy."""
+
+
+class Finding(NamedTuple):
+    """One remark in plain words.
+
+    Attributes:
+        level: "untrusted": do not use the estimates. "warning": use them with care. "note": a choice that was made.
+        topic: A short key, such as "r_hat" or "not_identified".
+        message: What was found and, unless it is a note, what to do.
+    """
+
+    level: Literal["untrusted", "warning", "note"]
+    topic: str
+    message: str
 
 
 def suggestion(name: str, known: Iterable[str]) -> str:

@@ -40,6 +40,8 @@ class Player:
 
     task: Task
     agent: Agent
+    # In a model stored in format 1, actions that differ only in their punctuation share one habit.
+    format_1: bool = False
 
     @cached_property
     def habits(self) -> dict[str, str]:
@@ -188,10 +190,10 @@ class Player:
 
 
 @lru_cache(maxsize=64)
-def player_for(task: Task, agent: Agent) -> Player:
+def player_for(task: Task, agent: Agent, format_1: bool = False) -> Player:
     if not isinstance(task, Task):
         raise InputError(f"Expected a Task, such as pdo_fit.tasks.tmaze(), but got {task!r}.")
-    return Player(task, agent)
+    return Player(task, agent, format_1)
 
 
 def _by_action(entries: list[Array]) -> Array:

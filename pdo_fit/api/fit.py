@@ -10,10 +10,10 @@ import pandas as pd
 
 from pdo_fit.api.inputs import Table, as_design
 from pdo_fit.choices.table import Choices
+from pdo_fit.errors import Finding
 from pdo_fit.files import PathLike
 from pdo_fit.inference import contrasts, derived, pointwise, predictive, records, regressors, simulation, storage
 from pdo_fit.inference.arviz_versions import inference_data
-from pdo_fit.inference.findings import Finding
 from pdo_fit.inference.fitting import check_count, settle_seed
 from pdo_fit.inference.hierarchy import prior_draws
 from pdo_fit.inference.result import ARVIZ_GROUPS, Result

@@ -9,14 +9,16 @@ from pdo_fit.choices.design import read_design, read_participant_table
 from pdo_fit.choices.reader import read_choices
 from pdo_fit.choices.table import Choices
 from pdo_fit.files import PathLike
+from pdo_fit.inference.specification import Specification
 from pdo_fit.tasks.task import Task
 
 Table: TypeAlias = PathLike | pd.DataFrame
 DEFAULT_TRIALS = 200
 
 
-def as_choices(data: Any, task: Task) -> Choices:
-    """Choices that have been checked against this very task."""
+def as_choices(data: Any, spec: Specification) -> Choices:
+    """Choices that have been checked against this model's very task."""
+    task = spec.player.task
     if not isinstance(data, Choices):
         return read_choices(data, task)
     return (

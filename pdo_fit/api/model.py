@@ -15,11 +15,10 @@ from pdo_fit.api.fit import Fit
 from pdo_fit.api.inputs import Table, as_choices, as_design, as_people
 from pdo_fit.api.recovery import Recovery
 from pdo_fit.choices.table import Choices
-from pdo_fit.errors import FitWarning, InputError
+from pdo_fit.errors import Finding, FitWarning, InputError
 from pdo_fit.files import PathLike
 from pdo_fit.inference import fitting, hierarchy, scoring
 from pdo_fit.inference.defaults import resolve
-from pdo_fit.inference.findings import Finding
 from pdo_fit.inference.fitting import Sampler, settle_seed
 from pdo_fit.inference.simulation import Simulation, Study
 from pdo_fit.inference.specification import Free, Specification
@@ -91,7 +90,7 @@ class Model:
         """
         sampler = Sampler(method, chains, draws, warmup, target_accept, parameterisation, min_ess)
         seed = settle_seed(seed)
-        setup = resolve(self._spec, as_choices(data, self.task))
+        setup = resolve(self._spec, as_choices(data, self._spec))
         _tell(setup.findings, progress)
         result = fitting.fit(setup, sampler, seed, progress)
         _tell(result.findings[len(setup.findings) :], progress)
@@ -106,11 +105,11 @@ class Model:
             **values: For each parameter, a number, or an array with one for each of `data.participants`. The rest are
                 as the model fixes them, or at their defaults.
         """
-        return scoring.score(self._spec, as_choices(data, self.task), as_people(truth, repeats=True), values)[0]
+        return scoring.score(self._spec, as_choices(data, self._spec), as_people(truth, repeats=True), values)[0]
 
     def numpyro_model(self, data: Any) -> Callable[[], Any]:
         """The model with its data, as a plain NumPyro model that takes no arguments."""
-        setup = resolve(self._spec, as_choices(data, self.task))
+        setup = resolve(self._spec, as_choices(data, self._spec))
         _tell(setup.findings, progress=False)
         return partial(hierarchy.numpyro_model, setup)
 
@@ -265,6 +264,7 @@ class Model:
 
     def _totals(self, data: Choices, truth: Table | None) -> pd.DataFrame:
         """Each participant's number of choices and log-likelihood."""
+        data = as_choices(data, self._spec)
         loglik, choices = scoring.score(self._spec, data, as_people(truth, repeats=True), {})
         trials = data.table[["participant"]].assign(choices=choices, loglik=np.asarray(loglik))
         return trials.groupby("participant", sort=False, as_index=False).sum()

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 import pandas as pd
 
+from pdo_fit.errors import Finding
 from pdo_fit.tasks.task import Task
 
 NONE = -1  # the code of a move that was not made, or an observation that was not recorded
@@ -26,6 +27,8 @@ class Choices:
     _origin: pd.DataFrame | None = None
     # The task that the trials were checked against.
     _task: Task | None = None
+    # Doubts about how the files were read. A fit repeats them.
+    _findings: tuple[Finding, ...] = ()
 
     def __len__(self) -> int:
         return len(self.table)

@@ -13,9 +13,8 @@ from rich.text import Text
 
 from pdo_fit.api.fit import Fit
 from pdo_fit.choices.table import Choices
-from pdo_fit.errors import listed
+from pdo_fit.errors import Finding, listed
 from pdo_fit.files import write_csv
-from pdo_fit.inference.findings import Finding
 from pdo_fit.inference.simulation import Simulation
 
 _OPENINGS = {"untrusted": "Do not trust this", "warning": "Warning", "note": "Note"}

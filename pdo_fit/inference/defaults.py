@@ -6,11 +6,10 @@ import numpy as np
 import pandas as pd
 
 from pdo_fit.choices.table import Choices
-from pdo_fit.errors import InputError, listed
-from pdo_fit.inference.findings import Finding
+from pdo_fit.errors import Finding, InputError, listed
+from pdo_fit.inference.formula_checks import formula_findings
 from pdo_fit.inference.identifiability import confounded, generic_information, label
 from pdo_fit.inference.information import by_unknown
-from pdo_fit.inference.layout import PARTICIPANT
 from pdo_fit.inference.likelihood import require_possible
 from pdo_fit.inference.priors import Prior
 from pdo_fit.inference.setup import Setup, set_up
@@ -76,7 +75,7 @@ def resolve(spec: Specification, data: Choices) -> Setup:
     ]
 
     setup = widest if len(free) == len(widest.spec.free) else set_up(replace(spec, parameters={**named, **free}), data)
-    return replace(setup, findings=(*findings, *_formula_findings(setup)), confounded=tuple(blind))
+    return replace(setup, findings=(*data._findings, *findings, *formula_findings(setup)), confounded=tuple(blind))
 
 
 def link_centres(spec: Specification, table: pd.DataFrame) -> dict[str, float]:
@@ -133,26 +132,3 @@ def _not_identified(labels: list[str]) -> Finding:
             "one of them, or vary more conditions between each participant's trials."
         )
     return Finding("untrusted", "not_identified", message)
-
-
-def _formula_findings(setup: Setup) -> list[Finding]:
-    layout = setup.layout
-    if len(layout.participants) == 1:
-        return [
-            Finding(
-                "note", "one_participant", "With one participant there is no population, so no spread is estimated."
-            )
-        ]
-    findings = []
-    for name, free in setup.spec.free.items():
-        formula = free._parsed
-        slopes = [set(term) for group in formula.varying if group.grouping == (PARTICIPANT,) for term in group.terms]
-        within = dict.fromkeys(tuple(each for each in term if layout.codings[each].within) for term in formula.terms)
-        if bare := [":".join(map(str, term)) for term in within if term and set(term) not in slopes]:
-            message = (
-                f"{name} depends on {listed(bare)}, which changes within participants, but has no random slope for "
-                "it. If the effect differs between participants, its interval is too narrow. Use (1 + "
-                f"{' + '.join(bare)}|participant) in the formula."
-            )
-            findings.append(Finding("warning", "no_random_slope", message))
-    return findings

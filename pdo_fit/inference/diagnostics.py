@@ -3,8 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from pdo_fit.errors import listed
-from pdo_fit.inference.findings import Finding
+from pdo_fit.errors import Finding, listed
 from pdo_fit.inference.identifiability import label
 from pdo_fit.inference.laplace import gaussian
 from pdo_fit.inference.layout import Draw, Layout

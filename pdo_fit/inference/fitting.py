@@ -13,10 +13,9 @@ from rich.console import Console
 from rich.progress import Progress
 
 import pdo_fit
-from pdo_fit.errors import InputError, require_known
+from pdo_fit.errors import Finding, InputError, require_known
 from pdo_fit.inference import approximate, diagnostics, nuts, summaries
 from pdo_fit.inference.arviz_versions import bulk_ess
-from pdo_fit.inference.findings import Finding
 from pdo_fit.inference.hierarchy import prior_draws
 from pdo_fit.inference.layout import Draw
 from pdo_fit.inference.plain import Plain

@@ -8,8 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from pdo_fit.errors import listed
-from pdo_fit.inference.findings import Finding
+from pdo_fit.errors import Finding, listed
 from pdo_fit.inference.information import summing
 from pdo_fit.inference.layout import Draw
 from pdo_fit.inference.likelihood import availability

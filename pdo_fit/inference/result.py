@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 import xarray as xr
 
-from pdo_fit.inference.findings import Finding
+from pdo_fit.errors import Finding
 from pdo_fit.inference.layout import Draw
 
 ARVIZ_GROUPS = ("posterior", "prior", "sample_stats", "log_likelihood", "posterior_predictive", "prior_predictive")

@@ -7,7 +7,7 @@ import jax
 import numpy as np
 
 from pdo_fit.choices.table import Choices
-from pdo_fit.inference.findings import Finding
+from pdo_fit.errors import Finding
 from pdo_fit.inference.kernel import log_policy
 from pdo_fit.inference.laying_out import lay_out
 from pdo_fit.inference.layout import Draw, Layout

@@ -53,6 +53,8 @@ class Specification:
     parameters: Mapping[str, Free | float] = field(default_factory=dict)
     correlate: bool | Sequence[str] = False
     levels: Mapping[str, Sequence[Any]] = field(default_factory=dict)
+    # A model stored in format 1 keeps the meaning that its formulas had when it was fitted.
+    format_1: bool = False
 
     def __post_init__(self) -> None:
         if conditions := [name for name in self.parameters if name in self.player.task.conditions]:

@@ -7,8 +7,7 @@ import numpy as np
 import pandas as pd
 
 from pdo_fit.choices.table import Choices
-from pdo_fit.errors import require_known
-from pdo_fit.inference.findings import Finding
+from pdo_fit.errors import Finding, require_known
 from pdo_fit.inference.result import Result
 
 Names = str | Sequence[str] | None

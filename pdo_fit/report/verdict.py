@@ -5,8 +5,7 @@ from typing import Literal, NamedTuple
 import pandas as pd
 from scipy import stats
 
-from pdo_fit.errors import listed
-from pdo_fit.inference.findings import Finding
+from pdo_fit.errors import Finding, listed
 from pdo_fit.inference.predictive import MISFIT
 from pdo_fit.report.fitted import Fitted, divergent
 

@@ -7,8 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from pdo_fit.errors import InputError, listed
-from pdo_fit.inference.findings import Finding
+from pdo_fit.errors import Finding, InputError, listed
 from pdo_fit.inference.fitting import Sampler, check_count
 from pdo_fit.inference.hierarchy import prior_draws
 from pdo_fit.inference.laying_out import lay_out

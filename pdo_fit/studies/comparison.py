@@ -6,8 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from pdo_fit.errors import listed
-from pdo_fit.inference.findings import Finding
+from pdo_fit.errors import Finding, listed
 from pdo_fit.inference.held_out import Scores
 from pdo_fit.inference.held_out_later import later_trials, score_later_trials
 from pdo_fit.inference.held_out_participants import score_participants

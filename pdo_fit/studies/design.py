@@ -11,8 +11,7 @@ import numpy as np
 import pandas as pd
 
 from pdo_fit.choices.table import Choices
-from pdo_fit.errors import InputError, listed, require_known
-from pdo_fit.inference.findings import Finding
+from pdo_fit.errors import Finding, InputError, listed, require_known
 from pdo_fit.inference.fitting import check_count
 from pdo_fit.inference.hierarchy import prior_draws
 from pdo_fit.inference.identifiability import groups_of, null_space

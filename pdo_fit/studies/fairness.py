@@ -6,8 +6,7 @@ from itertools import combinations
 import numpy as np
 import pandas as pd
 
-from pdo_fit.errors import InputError, listed
-from pdo_fit.inference.findings import Finding
+from pdo_fit.errors import Finding, InputError, listed
 from pdo_fit.inference.setup import Setup
 
 _REMEDY = "Scores can be compared only on the same choices. Fit every model to the same file, read in the same way."

@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from pdo_fit.inference.findings import Finding
+from pdo_fit.errors import Finding
 from pdo_fit.inference.fitting import Sampler, check_count
 from pdo_fit.inference.simulation import Study
 from pdo_fit.inference.summaries import marked

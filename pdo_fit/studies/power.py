@@ -9,8 +9,7 @@ import pandas as pd
 from scipy import stats
 
 from pdo_fit.choices.table import Choices
-from pdo_fit.errors import InputError
-from pdo_fit.inference.findings import Finding
+from pdo_fit.errors import Finding, InputError
 from pdo_fit.inference.fitting import Sampler, check_count
 from pdo_fit.inference.information import by_profile, by_unknown
 from pdo_fit.inference.laplace import gaussian

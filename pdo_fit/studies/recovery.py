@@ -8,9 +8,8 @@ import numpy as np
 import pandas as pd
 
 from pdo_fit.choices.table import Choices
-from pdo_fit.errors import InputError
+from pdo_fit.errors import Finding, InputError
 from pdo_fit.inference.defaults import resolve
-from pdo_fit.inference.findings import Finding
 from pdo_fit.inference.fitting import Sampler, check_count, fit
 from pdo_fit.inference.result import Result
 from pdo_fit.inference.setup import Setup

@@ -12,9 +12,8 @@ import joblib
 import numpy as np
 import pandas as pd
 
-from pdo_fit.errors import InputError, listed
+from pdo_fit.errors import Finding, InputError, listed
 from pdo_fit.files import PathLike
-from pdo_fit.inference.findings import Finding
 from pdo_fit.inference.fitting import check_count, progress_bar, settle_seed
 from pdo_fit.studies.folder import Columns, Folder, Key
 

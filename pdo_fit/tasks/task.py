@@ -57,6 +57,7 @@ class Task:
         remember: `(memory, action, observation) -> memory`, starting from `None`. Memories must be hashable.
         prior_policy: Returns a log-weight for each action, in place of the habits.
         aliases: Other spellings of labels, such as `{"center": "centre"}`.
+        columns: What files of this task usually call our columns, such as `{"action_1": ["choice", "response"]}`.
         name: What outputs call the task.
         settings: Conditions held constant. See `with_settings`.
         learning: What carries over between trials. See `with_learning`.
@@ -80,6 +81,7 @@ class Task:
     remember: Callable[[Any, Any, str], Hashable] | None = None
     prior_policy: Callable[..., Any] | None = None
     aliases: Mapping[str, str] = field(default_factory=dict)
+    columns: Mapping[str, str | Sequence[str]] = field(default_factory=dict)
     name: str = "custom"
     settings: Mapping[str, float] = field(default_factory=dict)
     learning: Learning | None = None
