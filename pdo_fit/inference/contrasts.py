@@ -45,9 +45,7 @@ class Comparison(NamedTuple):
 def contrasts(setup: Setup, draws: Draw) -> pd.DataFrame:
     """For the typical participant. Other factors are averaged on the link scale, or held at the level in `given`."""
     layout = setup.layout
-    wanted = [
-        (name, each) for name, free in setup.spec.free.items() for each in _comparisons(layout, free._parsed.terms)
-    ]
+    wanted = _wanted(setup)
     mimics = find_mimics(setup) if wanted else {}
     rows = []
     for name, (variable, level, reference, given) in wanted:
@@ -80,6 +78,21 @@ def contrasts(setup: Setup, draws: Draw) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=COLUMNS)
 
 
+def contrast_weights(setup: Setup) -> np.ndarray:
+    """`[row of the contrasts table, shared]`. Times a draw's `shared`, a row gives its contrast on the link scale."""
+    layout, wanted = setup.layout, _wanted(setup)
+    weights = np.zeros((len(wanted), len(layout.shared)))
+    for row, (name, (variable, level, reference, given)) in zip(weights, wanted, strict=True):
+        high, low = (_weights(layout, name, {**given, variable: value}) for value in (level, reference))
+        row[:] = high - low
+    return weights
+
+
+def _wanted(setup: Setup) -> list[tuple[str, Comparison]]:
+    free = setup.spec.free
+    return [(name, each) for name in free for each in _comparisons(setup.layout, free[name]._parsed.terms)]
+
+
 def _comparisons(layout: Layout, terms: tuple[tuple[Variable, ...], ...]) -> Iterator[Comparison]:
     for variable in dict.fromkeys(each for term in terms for each in term):
         n_levels = len(layout.codings[variable].levels) or 2
@@ -100,18 +113,23 @@ def _settings(layout: Layout, variable: Variable) -> list[float]:
 def _typical(setup: Setup, draws: Draw, name: str, held: dict[Variable, float]) -> np.ndarray:
     """The parameter's link value with `held` as given, other factors averaged and other scores at their centres."""
     layout = setup.layout
-    total = np.zeros(draws.shared.shape[:2])
-    for j, unknown in enumerate(layout.coefficients):
-        if unknown.parameter == name:
-            weight = 1.0
-            for part in unknown.column:
-                values = [held[part[0]]] if part[0] in held else _settings(layout, part[0]) or [0.0]
-                weight *= column_values((part,), pd.DataFrame({key(part[0]): values})).mean()
-            total += weight * draws.shared[..., j]
+    total = draws.shared @ _weights(layout, name, held)
     for d, unknown in enumerate(layout.personal):
         if unknown.parameter == name and unknown.prior:
             total += np.median(draws.personal[..., d, :], axis=-1)
     return total
+
+
+def _weights(layout: Layout, name: str, held: dict[Variable, float]) -> np.ndarray:
+    """Each shared unknown's part in `_typical`."""
+    weights = np.zeros(len(layout.shared))
+    for j, unknown in enumerate(layout.coefficients):
+        if unknown.parameter == name:
+            weights[j] = 1.0
+            for part in unknown.column:
+                values = [held[part[0]]] if part[0] in held else _settings(layout, part[0]) or [0.0]
+                weights[j] *= column_values((part,), pd.DataFrame({key(part[0]): values})).mean()
+    return weights
 
 
 def find_mimics(setup: Setup) -> dict[str, list[str]]:
