@@ -42,7 +42,7 @@ def check(
     trials: Trials, conditions: Mapping[str, np.ndarray], task: Task, problems: Problems
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The `[trial, step]` actions and observations that count, and which trials a missed response cut short."""
-    needs = set(task._needs(*DYNAMICS, "available", world=True))
+    needs = set(task._needs(*DYNAMICS, "between", "available", world=True))
     needs |= {default for name in needs if isinstance(default := task._quantities[name].default, str)}
     values = {name: column for name, column in conditions.items() if name in needs}
     group, first = groups([*values.values(), *trials.actions.T, *trials.observations.T], len(trials.rows))
@@ -89,9 +89,12 @@ def _walk(task: Task, paths: Paths, batch: np.ndarray, which: np.ndarray, condit
     sets = which[-1] + 1
     can = {
         name: np.moveaxis(np.broadcast_to(array > 0, (*array.shape[:-1], sets)), -1, 0)
-        for name, array in task._dynamics(values, world=True).items()
+        for name, array in task._dynamics(values, world=True, names=(*DYNAMICS, "between")).items()
     }
     states = can["initial"][which]
+    if "between" in can:
+        # Each trial is judged alone, so the one before may have ended in any state.
+        states = states | can["between"].any(axis=1)[which]
     contexts: list[Context | None] = [Context()]
     context = np.zeros(len(batch), int)
     going = np.ones(len(batch), bool)
@@ -106,18 +109,21 @@ def _walk(task: Task, paths: Paths, batch: np.ndarray, which: np.ndarray, condit
     for step in range(task.first_observation is None, paths.actions.shape[1]):
         action, seen = paths.actions[batch, step], paths.observations[batch, step]
         if step:
-            over = np.array([each is None for each in contexts])[context]
+            offered = _offered(task, contexts, values, sets)[context, :, which]
+            over = ~offered.any(axis=1)
+            taken = np.maximum(action, 0)
             later = (paths.actions[batch, step:] != NONE).any(axis=1)
             halt(over & ~later, Outcome.COMPLETE, step)
             halt(over & (action >= 0), Outcome.AFTER_END, step)
             halt(~over & (action == NONE), Outcome.MISSED, step)
             halt(action == UNKNOWN, Outcome.UNREAD, step)
-            halt(~over & ~_offered(task, contexts, context, action, values, which), Outcome.UNAVAILABLE, step)
-            taken = np.maximum(action, 0)
+            halt(~over & ~offered[np.arange(len(batch)), taken], Outcome.UNAVAILABLE, step)
+            going_on = ~over
             states = (states[:, :, None] & can["transition"][which, taken]).any(axis=1)
             joint = states[:, :, None] & can["observation"][which, taken]
         else:
             joint = states[:, :, None] & can["first_observation"][which]
+            going_on = going
         halt(seen == UNKNOWN, Outcome.UNREAD, step)
         possible = joint.any(axis=1)
         unrecorded = going & (seen == NONE) & ((action != NONE) | (step == 0))
@@ -129,10 +135,11 @@ def _walk(task: Task, paths: Paths, batch: np.ndarray, which: np.ndarray, condit
         halt((action != NONE if step else going) & ~possible[np.arange(len(batch)), seen], Outcome.IMPOSSIBLE, step)
         states = joint[np.arange(len(batch)), :, seen]
 
-        move, first = groups([np.where(going, context, -1), action, seen], len(batch))
+        going_on = going_on & going
+        move, first = groups([np.where(going_on, context, -1), action, seen], len(batch))
         after = [
             task._advance(before, task.actions[action[row]] if step else None, task.observations[seen[row]])
-            if going[row] and (before := contexts[context[row]]) is not None
+            if going_on[row] and (before := contexts[context[row]]) is not None
             else None
             for row in first
         ]
@@ -140,19 +147,13 @@ def _walk(task: Task, paths: Paths, batch: np.ndarray, which: np.ndarray, condit
         contexts, context = list(places), np.array([places[each] for each in after])[move]
 
 
-def _offered(
-    task: Task,
-    contexts: list[Context | None],
-    context: np.ndarray,
-    action: np.ndarray,
-    values: Mapping[str, np.ndarray],
-    which: np.ndarray,
-) -> np.ndarray:
-    offered = np.zeros((len(contexts), len(task.actions), which[-1] + 1), bool)
+def _offered(task: Task, contexts: list[Context | None], values: Mapping[str, np.ndarray], sets: int) -> np.ndarray:
+    """`[context, action, set of conditions]`. A trial is over where nothing is on offer."""
+    offered = np.zeros((len(contexts), len(task.actions), sets), bool)
     for place, each in enumerate(contexts):
         for name, offers in (task._offers(each, values) if each is not None else {}).items():
             offered[place, task.actions.index(name)] = offers
-    return offered[context, np.maximum(action, 0), which]
+    return offered
 
 
 def _explain(trials: Trials, trial: int, paths: Paths, path: int, values: Mapping[str, float], task: Task) -> str:

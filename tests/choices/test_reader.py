@@ -80,6 +80,23 @@ def test_each_trial_is_judged_under_its_own_conditions():
     assert "row 200: observation_2 is 'punishment'" in message
 
 
+def test_a_state_that_only_a_change_between_trials_reaches():
+    arrays = [1, 0], [np.eye(2)], [np.eye(2)], np.zeros((1, 2, 2)), 1
+    source = pd.DataFrame({"action": "a0", "observation": ["o0", "o1"]})
+    assert len(pf.read_choices(source, pf.Task.from_arrays(*arrays, between=[[0.7, 0.3], [0.3, 0.7]]))) == 2
+    assert "cannot give o1" in refusal(source, pf.Task.from_arrays(*arrays, between=[[1, 0], [1, 0]]))
+
+
+def test_a_trial_ends_where_nothing_is_on_offer():
+    task = pf.Task.from_arrays(
+        [1], [[[1]]], [[[1]]], [[[0]]], 2,
+        conditions={"moves": pf.Condition(2.0)}, available=lambda step, moves: {"a0": step < moves},
+    )  # fmt: skip
+    data = pf.read_choices(frame("a0,o0,,", "a0,o0,a0,o0", "a0,o0,,", moves=[1, 2, 2], participant=[*"aab"]), task)
+    assert data.left_out[["participant", "trials"]].to_numpy().tolist() == [["b", 1]]
+    assert "action_2 is 'a0', but the trial has ended" in refusal(frame("a0,o0,a0,o0", moves=1), task)
+
+
 def test_a_first_observation():
     same = [np.eye(2)] * 2
     task = pf.Task.from_arrays([0.5, 0.5], same, same, np.zeros((2, 2, 2)), 1, first_observation=np.eye(2))
