@@ -1,7 +1,6 @@
 """`Fit`: a posterior, and what can be read from it."""
 
 import copy
-from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
@@ -12,30 +11,21 @@ from pdo_fit.api.inputs import Table, as_design
 from pdo_fit.choices.table import Choices
 from pdo_fit.errors import Finding
 from pdo_fit.files import PathLike
-from pdo_fit.inference import contrasts, derived, pointwise, predictive, records, regressors, simulation, storage
+from pdo_fit.inference import pointwise, simulation, storage
 from pdo_fit.inference.arviz_versions import inference_data
 from pdo_fit.inference.fitting import check_count, settle_seed
 from pdo_fit.inference.hierarchy import prior_draws
 from pdo_fit.inference.result import ARVIZ_GROUPS, Result
+from pdo_fit.inference.review import Review
 from pdo_fit.inference.setup import Setup
-from pdo_fit.inference.summaries import marked
 from pdo_fit.tasks.task import Task
-
-_TABLES = {
-    "contrasts": contrasts.contrasts,
-    "derived": derived.derived,
-    "decompose": derived.decompose,
-    "regressors": regressors.regressors,
-}
 
 
 class Fit:
     """What `Model.fit` and `load` return. Tables are DataFrames, in which `lower` and `upper` bound the central 95%."""
 
     def __init__(self, result: Result, *, setup: Setup | None = None, task: Task | None = None) -> None:
-        self._result, self._task = result, task
-        if setup:
-            self._setup = setup
+        self._result, self._review = result, Review(result, setup, task)
 
     def __repr__(self) -> str:
         about = self._result.about
@@ -54,18 +44,30 @@ class Fit:
 
     def contrasts(self) -> pd.DataFrame:
         """Each predictor's effect as a ratio or a difference, in numbers and in words, with what could mimic it."""
-        return self._table("contrasts")
+        return self._review.contrasts()
+
+    def alternatives(self) -> pd.DataFrame:
+        """What freeing each fixed parameter would do: a row for each parameter that is `freed`, and each contrast.
+
+        `gain` is in nats, and `favoured` says whether it is more than chance would give. `shift` is how far the
+        contrast would move on its link scale, and `shift_in_sd` the same in posterior standard deviations.
+        """
+        return self._table("alternatives")
 
     def derived(self) -> pd.DataFrame:
         """Each participant's `effort` (nats) and `expected_utility` for one trial, averaged over their conditions."""
         return self._table("derived")
 
-    def decompose(self) -> pd.DataFrame:
+    def decompose(self, draws: int | None = None) -> pd.DataFrame:
         """The terms of each participant's objective for one trial, in nats, in a table shaped like `derived`.
 
         `divergence = pragmatic_value + intention_behaviour_gap - epistemic_value = energy - entropy`, and `objective`
         is `energy` plus the effort. An agent with no β, or a very large task, has only `entropy` and `epistemic_value`.
+        So has a very large study, unless `draws` says how many posterior draws to spend on it.
         """
+        if draws is not None:
+            check_count("draws", draws, 2)
+            self._review.decompose_with(draws)
         return self._table("decompose")
 
     def regressors(self) -> pd.DataFrame:
@@ -83,7 +85,7 @@ class Fit:
     @property
     def findings(self) -> list[Finding]:
         """All that the fit says about itself, the gravest first. Reading this runs the predictive checks."""
-        findings = self._result.findings + predictive.misfit_findings(self.misfit())
+        findings = self._result.findings + self._review.findings()
         return sorted(findings, key=lambda finding: ["untrusted", "warning", "note"].index(finding.level))
 
     @property
@@ -137,17 +139,21 @@ class Fit:
         write_report(self, path)
 
     def save(self, path: PathLike) -> None:
-        """Write a netCDF file that `load` and ArviZ open. It holds every table, so that they need no task later."""
-        for name in ("contrasts", "derived", "decompose", "checks"):
-            self._table(name)
-        if self._result.about["model"]["learns"]:
-            with suppress(regressors.TooManyRowsError):
-                self.regressors()
+        """Write a netCDF file that `load` and ArviZ open. It holds every table, so that they need no task later.
+
+        The draws are written before any table is worked out, so an interruption does not lose them.
+        """
+        if self._review.missing():
+            self._write(path)
+        self._review.complete()
+        self._write(path)
+
+    def _write(self, path: PathLike) -> None:
         storage.save(self._result, path, self._observed)
 
-    @cached_property
+    @property
     def _setup(self) -> Setup:
-        return records.restore(self._result, self._task)
+        return self._review.setup
 
     @cached_property
     def _observed(self) -> Any:
@@ -155,18 +161,7 @@ class Fit:
         return pointwise.observed(self._result.tables["trials"], task["actions"], task["horizon"])
 
     def _table(self, name: str) -> pd.DataFrame:
-        result = self._result
-        if name not in result.tables:
-            if name in ("checks", "misfit"):
-                rng = np.random.default_rng(result.about["seed"])
-                prior = prior_draws(self._setup.layout, rng, 1, predictive.PRIOR_DRAWS)
-                made = dict(
-                    zip(("checks", "misfit"), predictive.checks(self._setup, result.draws, prior, rng), strict=True)
-                )
-            else:
-                made = {name: _TABLES[name](self._setup, result.draws)}
-            result.tables.update({each: marked(table, result.approximate) for each, table in made.items()})
-        return result.tables[name].copy()
+        return self._review.table(name).copy()
 
 
 def load(path: PathLike, task: Task | None = None) -> Fit:

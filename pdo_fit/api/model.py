@@ -20,6 +20,7 @@ from pdo_fit.files import PathLike
 from pdo_fit.inference import fitting, hierarchy, scoring
 from pdo_fit.inference.defaults import resolve
 from pdo_fit.inference.fitting import Sampler, settle_seed
+from pdo_fit.inference.setup import Setup
 from pdo_fit.inference.simulation import Simulation, Study
 from pdo_fit.inference.specification import Free, Specification
 from pdo_fit.studies import calibration, power, recovery
@@ -90,11 +91,20 @@ class Model:
         """
         sampler = Sampler(method, chains, draws, warmup, target_accept, parameterisation, min_ess)
         seed = settle_seed(seed)
-        setup = resolve(self._spec, as_choices(data, self._spec))
+        setup = self._resolve(data)
         _tell(setup.findings, progress)
-        result = fitting.fit(setup, sampler, seed, progress)
-        _tell(result.findings[len(setup.findings) :], progress)
-        return Fit(result, setup=setup)
+        fit = Model._sample(setup, sampler, seed, progress)
+        _tell(fit._result.findings[len(setup.findings) :], progress)
+        try:
+            findings = fit._review.warnings()
+        except (Exception, KeyboardInterrupt) as error:  # whatever stops the checks must not lose the draws
+            message = (
+                f"The draws are complete, but the checks that follow sampling stopped ({type(error).__name__}: "
+                f"{error}). Read fit.findings to run them again."
+            )
+            findings = [Finding("warning", "unchecked", message)]
+        _tell(findings, progress)
+        return fit
 
     def log_likelihood(self, data: Any, truth: Table | None = None, /, **values: Array) -> Array:
         """The log-likelihood of each trial, in the order of `data.table`. It is differentiable in `values`.
@@ -109,7 +119,7 @@ class Model:
 
     def numpyro_model(self, data: Any) -> Callable[[], Any]:
         """The model with its data, as a plain NumPyro model that takes no arguments."""
-        setup = resolve(self._spec, as_choices(data, self._spec))
+        setup = self._resolve(data)
         _tell(setup.findings, progress=False)
         return partial(hierarchy.numpyro_model, setup)
 
@@ -261,6 +271,16 @@ class Model:
         result = calibration.calibrate(study, world._spec if world else None, replicates, settings, runner)
         _tell(result.findings, progress)
         return result
+
+    def _resolve(self, data: Any) -> Setup:
+        return resolve(self._spec, as_choices(data, self._spec))
+
+    @staticmethod
+    def _sample(setup: Setup, sampler: Sampler, seed: int, progress: bool) -> Fit:
+        """The draws, with none of the checks that follow sampling."""
+        fit = Fit(fitting.fit(setup, sampler, seed, progress), setup=setup)
+        fit._review.progress = progress
+        return fit
 
     def _totals(self, data: Choices, truth: Table | None) -> pd.DataFrame:
         """Each participant's number of choices and log-likelihood."""

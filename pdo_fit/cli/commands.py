@@ -37,12 +37,12 @@ def demo(out: flags.Out = Path("results/demo"), seed: flags.Seed = 1, quiet: fla
     from pdo_fit.cli import outputs
     from pdo_fit.cli.demo import demo_study
     from pdo_fit.files import staged_folder
+    from pdo_fit.inference.fitting import Sampler
 
     with staged_folder(out) as folder:
         study = demo_study(seed)
         outputs.write_simulation(study, folder)
-        result = pf.Model(pf.tasks.tmaze()).fit(study.choices, seed=seed, progress=not quiet)
-        outputs.write_fit(result, folder)
+        result = outputs.fit_into(out, pf.Model(pf.tasks.tmaze()), study.choices, Sampler(), seed, quiet)
     outputs.conclude_fit(result, out, quiet, notes_told=not quiet)
 
 
@@ -69,15 +69,12 @@ def fit(
     """Fit choices, and write the tables, fit.nc and report.html."""
     from pdo_fit.cli import outputs
     from pdo_fit.cli.request import request
-    from pdo_fit.files import staged_folder
+    from pdo_fit.inference.fitting import Sampler
 
-    sampler = flags.given(chains=chains, draws=draws, warmup=warmup, target_accept=target_accept, min_ess=min_ess)
-    with request(task, agent, model, settings, free) as asked, staged_folder(out) as folder:
-        data = asked.read(files, covariates)
-        result = asked.model.fit(
-            data, seed=seed, method=method, parameterisation=parameterisation, progress=not quiet, **sampler
-        )
-        outputs.write_fit(result, folder)
+    given = flags.given(chains=chains, draws=draws, warmup=warmup, target_accept=target_accept, min_ess=min_ess)
+    sampler = Sampler(method=method, parameterisation=parameterisation, **given)
+    with request(task, agent, model, settings, free) as asked:
+        result = outputs.fit_into(out, asked.model, asked.read(files, covariates), sampler, seed, quiet)
     outputs.conclude_fit(result, out, quiet, notes_told=not quiet)
 
 
@@ -87,12 +84,19 @@ def report(
     out: flags.Out,
     task: flags.TaskName = None,
     quiet: flags.Quiet = False,
+    model: flags.ModelFile = None,
+    settings: flags.Settings = None,
 ) -> None:
-    """Write the tables and report.html of a saved fit. It holds all that they need, so --task is never run."""
+    """Write the tables and report.html of a saved fit. --task is run only for a fit that was stopped after sampling."""
     from pdo_fit.cli import outputs
+    from pdo_fit.cli.request import request
     from pdo_fit.files import staged_folder
 
     result = pf.load(saved)
+    if task and result._review.missing():
+        with request(task, None, model, settings) as asked:
+            result = pf.load(saved, asked.model.task)
+    result._review.progress = not quiet
     with staged_folder(out) as folder:
         outputs.write_report(result, folder)
     outputs.conclude_fit(result, out, quiet, notes_told=False)

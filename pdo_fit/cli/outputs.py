@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 import typer
@@ -12,11 +13,15 @@ from rich.table import Table
 from rich.text import Text
 
 from pdo_fit.api.fit import Fit
+from pdo_fit.api.model import Model, _tell
 from pdo_fit.choices.table import Choices
 from pdo_fit.errors import Finding, listed
-from pdo_fit.files import write_csv
+from pdo_fit.files import staged_folder, write_csv
+from pdo_fit.inference.fitting import Sampler, settle_seed
 from pdo_fit.inference.simulation import Simulation
 
+_TABLES = ("population", "participants", "contrasts", "derived")
+_OPTIONAL_TABLES = ("alternatives", "regressors")
 _OPENINGS = {"untrusted": "Do not trust this", "warning": "Warning", "note": "Note"}
 
 
@@ -26,16 +31,30 @@ def write_simulation(study: Simulation, folder: Path) -> None:
     write_csv(study.truth, folder / "truth.csv")
 
 
-def write_fit(fit: Fit, folder: Path) -> None:
-    fit.save(folder / "fit.nc")
-    write_report(fit, folder)
+def fit_into(out: Path, model: Model, data: Any, sampler: Sampler, seed: int | None, quiet: bool) -> Fit:
+    """Fit, and write the results. `fit.nc` is in its place as soon as sampling ends, and the rest follow together."""
+    seed = settle_seed(seed)
+    with staged_folder(out) as folder:
+        setup = model._resolve(data)
+        _tell(setup.findings, progress=not quiet)
+        fit = model._sample(setup, sampler, seed, progress=not quiet)
+        fit._write(out / "fit.nc")
+        # What an earlier fit left here would pass for the results of this one, if the command were stopped.
+        for name in ("report.html", *(f"{table}.csv" for table in (*_TABLES, *_OPTIONAL_TABLES))):
+            if (out / name).is_file():
+                (out / name).unlink()
+        if not quiet:
+            print(f"The draws are saved in {out / 'fit.nc'}.", file=sys.stderr)
+        fit._review.complete()
+        fit._write(out / "fit.nc")
+        write_report(fit, folder)
+    return fit
 
 
 def write_report(fit: Fit, folder: Path) -> None:
-    for table in (fit.population, fit.participants, fit.contrasts, fit.derived):
-        write_csv(table(), folder / f"{table.__name__}.csv")
-    if "regressors" in fit._result.tables:
-        write_csv(fit.regressors(), folder / "regressors.csv")
+    fit._review.complete()
+    for name in (*_TABLES, *(name for name in _OPTIONAL_TABLES if name in fit._result.tables)):
+        write_csv(getattr(fit, name)(), folder / f"{name}.csv")
     fit.report(folder / "report.html")
 
 

@@ -1,6 +1,6 @@
 """What each participant's policy costs and earns, with posterior uncertainty."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
 
@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from pdo_fit.agents.utilities import utilities_on
+from pdo_fit.inference.budget import FEWEST_DRAWS, affordable, counted, each_draw
 from pdo_fit.inference.compiling import jit
 from pdo_fit.inference.information import summing
 from pdo_fit.inference.kernel import Cells, Kernel, memory_of
@@ -20,7 +21,12 @@ from pdo_fit.planning import induction, preferences, terms
 from pdo_fit.tasks.quantities import Array
 
 DRAWS = 1_000
-_QUANTITIES = {"effort": induction.effort, "expected_utility": induction.expected_utility}
+_QUANTITIES = {
+    "effort": induction.effort,
+    "expected_utility": induction.expected_utility,
+    "entropy": lambda problem, log_policy: terms.expectations(problem, log_policy).entropy,
+    "epistemic_value": lambda problem, log_policy: terms.expectations(problem, log_policy).information,
+}
 _PLAIN_TERMS = ("entropy", "epistemic_value")
 _TERMS = (
     "objective",
@@ -31,55 +37,72 @@ _TERMS = (
     "pragmatic_value",
     "intention_behaviour_gap",
 )
-# A large study is decomposed at fewer draws. Both sizes count numbers: in all, and in memory at once.
-_WORK, _CHUNK, _FEWEST_DRAWS = 20_000_000, 1_000_000, 200
+# The preference model's sums are far dearer than a policy, so they have a budget of their own. The sizes count numbers:
+# what is usually worked out, the most that is for the fewest draws, and what is in memory at once.
+_USUAL_WORK, _MOST_WORK, _CHUNK = 10_000_000, 100_000_000, 1_000_000
 
 
-@partial(jit, static_argnums=0)
-def _by_cell(kernel: Kernel, natural: Array, cells: Cells) -> Array:
+@partial(jit, static_argnums=(0, 1))
+def _by_cell(kernel: Kernel, names: tuple[str, ...], natural: Array, cells: Cells) -> Array:
+    """`[quantity, cell]`, for those that need no preference model."""
     play = kernel.play(natural, cells)
     return jnp.stack(
-        [jnp.broadcast_to(each(play.problem, play.log_policy), cells.profile.shape) for each in _QUANTITIES.values()]
+        [jnp.broadcast_to(_QUANTITIES[name](play.problem, play.log_policy), cells.profile.shape) for name in names]
     )
 
 
-def derived(setup: Setup, draws: Draw) -> pd.DataFrame:
+def _expectations(setup: Setup, draws: Draw, names: tuple[str, ...], step: str, progress: bool) -> pd.DataFrame:
+    kernel, cells = setup.likelihood.kernel, jax.device_put(setup.likelihood.cells)
+    values = (_by_cell(kernel, names, setup.natural(draw), cells) for draw in each_draw(draws, step, progress))
+    return _summary(setup, names, values)
+
+
+def derived(setup: Setup, draws: Draw, progress: bool = False) -> pd.DataFrame:
     """Each quantity for one trial, averaged over the participant's own trials in each within-participant cell."""
-    likelihood, draws = setup.likelihood, draws.thinned(DRAWS)
-    cells = jax.device_put(likelihood.cells)
-    values = (_by_cell(likelihood.kernel, setup.natural(draws.at(i)), cells) for i in range(len(draws.shared)))
-    return _summary(setup, list(_QUANTITIES), values)
+    draws = draws.thinned(affordable(setup, DRAWS))
+    return _expectations(setup, draws, ("effort", "expected_utility"), "Working out effort", progress)
 
 
-def decompose(setup: Setup, draws: Draw) -> pd.DataFrame:
+def decompose(setup: Setup, draws: Draw, progress: bool = False, count: int | None = None) -> pd.DataFrame:
     """The objective's terms under Theorem 3's preference model, averaged as in `derived`.
 
-    Those that need the preference model are left out if the agent has no β or no plan, or if the task is too large to
-    sum over.
+    Those that need the preference model are left out if the agent has no β or no plan, if the task is too large to sum
+    over, or if the study is past the budget. A `count` of draws is used however long it takes.
     """
+    step = "Decomposing the objective"
     if "beta" in setup.spec.player.parameters and not setup.spec.player.rule:
         with suppress(preferences.TooManyPathsError):
-            return _decompose(setup, draws, _TERMS)
-    return _decompose(setup, draws, _PLAIN_TERMS)
+            size = _size(setup, draws)
+            if count or size * FEWEST_DRAWS <= _MOST_WORK:
+                used = draws.thinned(count or int(np.clip(_USUAL_WORK // size, FEWEST_DRAWS, DRAWS)))
+                return _summary(setup, _TERMS, _in_chunks(setup, used, max(_CHUNK // size, 1), step, progress))
+    return _expectations(setup, draws.thinned(count or affordable(setup, DRAWS)), _PLAIN_TERMS, step, progress)
 
 
-def _decompose(setup: Setup, draws: Draw, names: Sequence[str]) -> pd.DataFrame:
-    _, size = _terms(setup, draws.thinned(1), names)
-    draws = draws.thinned(int(np.clip(_WORK // size, _FEWEST_DRAWS, DRAWS)))
-    chunk = max(_CHUNK // size, 1)
-    chunks = (Draw(*(leaf[i : i + chunk] for leaf in draws)) for i in range(0, len(draws.shared), chunk))
-    return _summary(setup, names, (draw for each in chunks for draw in _terms(setup, each, names)[0]))
+def _size(setup: Setup, draws: Draw) -> int:
+    """About how many numbers the terms take at one draw, judged from a few of the cells."""
+    n_cells = len(setup.likelihood.cells.profile)
+    some = np.unique(np.linspace(0, n_cells - 1, 64).astype(int))
+    return _terms(setup, draws.thinned(1), some)[1] * n_cells
 
 
-def _terms(setup: Setup, draws: Draw, names: Sequence[str]) -> tuple[np.ndarray, int]:
-    """`[draw, term, cell]`, and how many numbers one draw takes. All draws are one NumPy batch, so nothing compiles."""
+def _in_chunks(setup: Setup, draws: Draw, chunk: int, step: str, progress: bool) -> Iterator[np.ndarray]:
+    every_cell = np.arange(len(setup.likelihood.cells.profile))
+    for i in counted(-(-len(draws.shared) // chunk), step, progress):
+        yield from _terms(setup, Draw(*(leaf[i * chunk : (i + 1) * chunk] for leaf in draws)), every_cell)[0]
+
+
+def _terms(setup: Setup, draws: Draw, chosen: np.ndarray) -> tuple[np.ndarray, int]:
+    """`[draw, term, chosen cell]`, and how many numbers one cell takes. All draws are one NumPy batch."""
     kernel, cells, count = setup.likelihood.kernel, setup.likelihood.cells, len(draws.shared)
-    player, graph, batch = kernel.player, kernel.graph, count * len(cells.profile)
+    player, graph, batch = kernel.player, kernel.graph, count * len(chosen)
     by_draw = [setup.natural(draws.at(i)) for i in range(count)]
-    natural, memory = np.hstack([each[:, cells.profile] for each in by_draw]), None
+    memory = None
     if cells.record:
         memories = (memory_of(kernel, each, cells) for each in by_draw)
-        memory = jax.tree.map(lambda *leaves: np.concatenate(leaves, axis=-1), *memories)
+        memory = jax.tree.map(lambda *leaves: np.concatenate([np.take(x, chosen, -1) for x in leaves], -1), *memories)
+    cells = cells.take(chosen)
+    natural = np.hstack([each[:, cells.profile] for each in by_draw])
     conditions = {name: np.tile(each, count) for name, each in cells.conditions.items()}
     values = player.complete(
         {**dict(kernel.constants), **conditions, **dict(zip(kernel.varying, natural, strict=True))}
@@ -87,15 +110,11 @@ def _terms(setup: Setup, draws: Draw, names: Sequence[str]) -> tuple[np.ndarray,
     play = player.play(graph, values, None if cells.previous is None else np.tile(cells.previous, count), memory)
     log_policy = [np.asarray(logs) for logs in play.log_policy]
 
-    means = terms.expectations(play.problem, log_policy)
-    found = {"entropy": means.entropy, "epistemic_value": means.information}
-    size = graph.child[..., 0].size * play.problem.steps[0].belief.shape[1]
-    if names != _PLAIN_TERMS:
-        beta, utilities = np.broadcast_to(values["beta"], batch), utilities_on(player.task, graph, values)
-        sums = preferences.over_observations(play.problem, graph.root, utilities, beta, log_policy)
-        found, size = terms.under_observation_preferences(means, beta, sums), size + sums.size
-    table = np.stack([np.broadcast_to(found[name], batch).reshape(count, -1) for name in names], axis=1)
-    return table, size * len(cells.profile)
+    beta, utilities = np.broadcast_to(values["beta"], batch), utilities_on(player.task, graph, values)
+    sums = preferences.over_observations(play.problem, graph.root, utilities, beta, log_policy)
+    found = terms.under_observation_preferences(terms.expectations(play.problem, log_policy), beta, sums)
+    table = np.stack([np.broadcast_to(found[name], batch).reshape(count, -1) for name in _TERMS], axis=1)
+    return table, graph.child[..., 0].size * play.problem.steps[0].belief.shape[1] + sums.size
 
 
 def _summary(setup: Setup, quantities: Sequence[str], draws: Iterable[Array]) -> pd.DataFrame:

@@ -1,5 +1,6 @@
 """The score and Fisher information of the decisions that participants faced."""
 
+from collections.abc import Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -34,15 +35,30 @@ def summing(group: np.ndarray, n_groups: int) -> sparse.csr_array:
     return sparse.csr_array((np.ones(len(group)), (group, np.arange(len(group)))), shape=(n_groups, len(group)))
 
 
-def by_profile(likelihood: Likelihood, link_values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The score `[profile, parameter]` and the information `[profile, parameter, parameter]`.
+def log_policy_at(likelihood: Likelihood, link_values: np.ndarray) -> np.ndarray:
+    """`[node, action, cell]`. It comes from the code that every fit has compiled for its Fisher information."""
+    return np.asarray(_slope(likelihood.kernel, link_values, np.zeros(link_values.shape), likelihood.cells)[0])
+
+
+def log_likelihood_at(likelihood: Likelihood, link_values: np.ndarray) -> float:
+    made = likelihood.decisions
+    return float(log_policy_at(likelihood, link_values)[made.node, made.action, made.cell].sum())
+
+
+def by_profile(
+    likelihood: Likelihood, link_values: np.ndarray, among: Sequence[int] | None = None
+) -> tuple[np.ndarray, np.ndarray]:
+    """The score `[profile, parameter]` and the information `[profile, parameter, parameter]`, of all or `among` some.
 
     The information of a visit to a node is the covariance, under the policy, of the score of the action taken there.
     """
-    n_parameters, n_profiles = link_values.shape
+    directions = np.eye(len(link_values))
+    if among is not None:
+        directions = directions[list(among)]
+    n_parameters, n_profiles = len(directions), link_values.shape[1]
     node, cell = np.nonzero(likelihood.counts.any(axis=1))
     slopes = []
-    for unit in np.eye(n_parameters):
+    for unit in directions:
         logs, slope = _slope(likelihood.kernel, link_values, np.outer(unit, np.ones(n_profiles)), likelihood.cells)
         slopes.append(np.asarray(slope)[node, :, cell])
     counts, jacobian = likelihood.counts[node, :, cell], np.stack(slopes, axis=1)

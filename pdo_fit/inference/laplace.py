@@ -28,6 +28,11 @@ def gaussian(priors: list[Prior]) -> tuple[np.ndarray, np.ndarray]:
     return middle, (high - low) / _QUARTILES
 
 
+def posterior_mean(draws: Draw) -> Draw:
+    """Of draws with the leading axes `[chain, draw]`."""
+    return Draw(*(leaf.mean(axis=(0, 1)) for leaf in draws))
+
+
 def find_guide(setup: Setup) -> Guide:
     layout = setup.layout
     n_people, n_random = len(layout.participants), len(layout.personal_spread)
@@ -46,7 +51,7 @@ def find_guide(setup: Setup) -> Guide:
             break
         shared_sd = np.concatenate([widths, spreads[layout.shared_spread]])
         personal_sd = np.hstack([spreads[layout.personal_spread].T, np.tile(own_widths, (n_people, 1))])
-        shared_step, personal_step, shared_variance, personal_variance = _newton(
+        shared_step, personal_step, shared_variance, personal_variance = newton_step(
             information, shared - shared_mean, personal - personal_mean, shared_sd, personal_sd
         )
         # Steps are capped, and shrink, because the information of a near-perfect chooser vanishes where its score does
@@ -86,7 +91,7 @@ def _by_spread(layout: Layout, shared: np.ndarray, personal: np.ndarray) -> np.n
     return np.bincount(which, values, len(layout.spreads))
 
 
-def _newton(
+def newton_step(
     information: Information, shared: np.ndarray, personal: np.ndarray, shared_sd: np.ndarray, personal_sd: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
     """The Newton steps and posterior variances of unknowns that lie `shared` and `personal` from their prior means."""

@@ -9,24 +9,27 @@ import pandas as pd
 from scipy import sparse
 
 from pdo_fit.errors import Finding, listed
-from pdo_fit.inference.information import summing
+from pdo_fit.inference.budget import affordable, each_draw
+from pdo_fit.inference.hierarchy import prior_draws
+from pdo_fit.inference.information import log_policy_at, summing
 from pdo_fit.inference.layout import Draw
 from pdo_fit.inference.likelihood import availability
 from pdo_fit.inference.setup import Setup
 from pdo_fit.inference.views import DESCRIPTIONS, views
 
 POSTERIOR_DRAWS, PRIOR_DRAWS = 400, 200
+_FEWEST_DRAWS = 200  # enough to tell a p-value from MISFIT
 MISFIT = 0.01  # a predictive p-value below this fails
 _MOST_KEPT = 20_000_000  # replicated counts held at once; a study with more rows uses fewer draws, down to 100
 _REMEDIES = {
-    "condition": "Check the task's options and payoffs, and try freeing lapse or curiosity, or another agent.",
+    "condition": "Check the task's options and payoffs, or try another agent.",
     "time": (
         "Behaviour changes as the experiment goes on: add the trial, block or session to a formula, or leave out "
         "early trials."
     ),
     "previous": (
-        "Choices depend on the previous trial: try freeing stickiness. If they follow its outcome, participants are "
-        "learning in a way that this model leaves out."
+        "Choices depend on the previous trial. If they follow its outcome, participants are learning in a way that "
+        "this model leaves out: try an agent that learns."
     ),
 }
 
@@ -62,48 +65,86 @@ class _Tally:
         )
 
 
-def checks(setup: Setup, posterior: Draw, prior: Draw, rng: np.random.Generator) -> tuple[pd.DataFrame, pd.DataFrame]:
+class _Replicator:
+    """Makes the recorded decisions again under a draw, and tests the replicate against the data."""
+
+    def __init__(self, setup: Setup) -> None:
+        self.setup, self.tally = setup, _Tally(setup)
+        test, named = pd.MultiIndex.from_frame(self.tally.rows[["view", "participant"]]).factorize()
+        self.tests, self.by_test = named.to_frame(index=False, name=["view", "participant"]), summing(test, len(named))
+
+    def replicate(self, draw: Draw, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+        """The replicated counts `[row, action]`, and each class's probabilities."""
+        tally = self.tally
+        logs = log_policy_at(self.setup.likelihood, self.setup.layout.link_values(draw))
+        chances = np.nan_to_num(np.exp(logs[tally.node, :, tally.cell]), nan=1.0)
+        chances /= chances.sum(axis=1, keepdims=True)
+        return tally.total @ rng.multinomial(tally.sizes, chances), chances
+
+    def as_extreme(self, replicate: np.ndarray, chances: np.ndarray) -> np.ndarray:
+        """For each test, whether the replicate is as far as the data are from what the model expects."""
+        # The Freeman-Tukey discrepancy, which rare actions do not dominate.
+        expected = np.sqrt(self.tally.total @ (self.tally.sizes[:, None] * chances))
+        gaps = [((np.sqrt(counts) - expected) ** 2).sum(axis=1) for counts in (replicate, self.tally.observed)]
+        return self.by_test @ (gaps[0] - gaps[1]) >= -1e-12
+
+
+def _posterior_draws(setup: Setup, posterior: Draw) -> Draw:
+    return posterior.thinned(affordable(setup, POSTERIOR_DRAWS, fewest=_FEWEST_DRAWS))
+
+
+def group_passes(setup: Setup, posterior: Draw, seed: int) -> bool:
+    """Whether `checks` with this seed passes all of the group's tests. It stops as soon as none can fail any more."""
+    replicator, rng, draws = _Replicator(setup), np.random.default_rng(seed), _posterior_draws(setup, posterior)
+    of_group = (replicator.tests["participant"] == "").to_numpy()
+    extreme = np.zeros(of_group.sum())
+    for i in range(len(draws.shared)):
+        extreme += replicator.as_extreme(*replicator.replicate(draws.at(i), rng))[of_group]
+        if (extreme / len(draws.shared) >= MISFIT).all():
+            return True
+    return False
+
+
+def checks(setup: Setup, posterior: Draw, seed: int, progress: bool = False) -> tuple[pd.DataFrame, pd.DataFrame]:
     """The table of rates and bands, and the predictive p-value of each view. `participant` is empty for the group."""
-    tally = _Tally(setup)
-    tests = tally.rows[["view", "participant"]]
-    test, named = pd.MultiIndex.from_frame(tests).factorize()
-    by_test, n = summing(test, len(named)), tally.observed.sum(axis=1, keepdims=True)
+    replicator, rng = _Replicator(setup), np.random.default_rng(seed)
+    tally = replicator.tally
+    n = tally.observed.sum(axis=1, keepdims=True)
     row, action = np.nonzero(tally.offered)
     labels = tally.rows.iloc[row][["view", "participant", "node", "level"]].reset_index(drop=True)
     labels = labels.assign(action=np.array(setup.spec.player.task.actions, object)[action], n=n[row, 0].astype(int))
     labels["observed"] = (tally.observed / n)[row, action]
 
-    tables, extreme = [], []
-    for source, draws in (("prior", prior.thinned(PRIOR_DRAWS)), ("posterior", posterior.thinned(POSTERIOR_DRAWS))):
+    prior = prior_draws(setup.layout, np.random.default_rng([seed, 1]), affordable(setup, PRIOR_DRAWS))
+    tables, extreme = {}, []
+    for source, draws in (("posterior", _posterior_draws(setup, posterior)), ("prior", prior)):
         kept = np.zeros((min(len(draws.shared), max(_MOST_KEPT // len(row), 100)), len(row)), np.float32)
-        for i, logs in enumerate(setup.log_policies(draws)):
-            chances = np.nan_to_num(np.exp(logs[tally.node, :, tally.cell]), nan=1.0)
-            chances /= chances.sum(axis=1, keepdims=True)
-            replicate = tally.total @ rng.multinomial(tally.sizes, chances)
-            kept[i % len(kept)] = (replicate / n)[row, action]
+        for i, draw in enumerate(each_draw(draws, f"Predicting from the {source}", progress)):
+            replicate, chances = replicator.replicate(draw, rng)
+            kept[i % len(kept)] = replicate[row, action] / n[row, 0]
             if source == "posterior":
-                # The Freeman-Tukey discrepancy, which rare actions do not dominate.
-                expected = np.sqrt(tally.total @ (tally.sizes[:, None] * chances))
-                gaps = [((np.sqrt(counts) - expected) ** 2).sum(axis=1) for counts in (replicate, tally.observed)]
-                extreme.append(by_test @ (gaps[0] - gaps[1]) >= -1e-12)
+                extreme.append(replicator.as_extreme(replicate, chances))
         lower, upper = np.quantile(kept, [0.025, 0.975], axis=0, method="inverted_cdf").astype(float).round(6)
-        tables.append(labels.assign(source=source, mean=kept.mean(axis=0, dtype=float), lower=lower, upper=upper))
-    rates = pd.concat(tables, ignore_index=True).round({"observed": 6})
-    misfit = named.to_frame(index=False, name=["view", "participant"]).assign(p=np.mean(extreme, axis=0))
-    return rates[["source", *rates.columns.drop("source")]], misfit
+        tables[source] = labels.assign(source=source, mean=kept.mean(axis=0, dtype=float), lower=lower, upper=upper)
+    rates = pd.concat([tables["prior"], tables["posterior"]], ignore_index=True).round({"observed": 6})
+    return rates[["source", *rates.columns.drop("source")]], replicator.tests.assign(p=np.mean(extreme, axis=0))
 
 
-def misfit_findings(misfit: pd.DataFrame) -> list[Finding]:
-    failed = misfit[misfit["p"] < MISFIT]
+def group_failures(misfit: pd.DataFrame) -> pd.DataFrame:
+    return misfit[(misfit["p"] < MISFIT) & (misfit["participant"] == "")]
+
+
+def misfit_findings(misfit: pd.DataFrame, what_to_free: str = "") -> list[Finding]:
+    """`what_to_free` is a sentence that follows each failure of the group."""
     findings = []
-    for view, p in failed.loc[failed["participant"] == "", ["view", "p"]].itertuples(index=False):
-        message = (
+    for view, p in group_failures(misfit)[["view", "p"]].itertuples(index=False):
+        failure = (
             f"The model does not reproduce the group's choice rates {DESCRIPTIONS[view]} (predictive p "
-            f"{f'= {p:.3f}' if p else f'< {MISFIT}'}), so its parameters may not mean what their names say. "
-            + _REMEDIES[view.removesuffix("_end")]
+            f"{f'= {p:.3f}' if p else f'< {MISFIT}'}), so its parameters may not mean what their names say."
         )
-        findings.append(Finding("warning", f"misfit_{view}", message))
-    if people := [name for name in failed["participant"].unique() if name]:
+        sentences = [failure, what_to_free, _REMEDIES[view.removesuffix("_end")]]
+        findings.append(Finding("warning", f"misfit_{view}", " ".join(filter(None, sentences))))
+    if people := [name for name in misfit.loc[misfit["p"] < MISFIT, "participant"].unique() if name]:
         message = (
             f"A predictive check fails (p < {MISFIT}) for {len(people)} of {misfit['participant'].nunique() - 1} "
             f"participants: {listed(people)}. With {misfit['view'].nunique()} checks each, up to "

@@ -12,6 +12,7 @@ from pdo_fit.agents.learner import Lesson, Record, fresh, one_hot
 from pdo_fit.agents.memory import alpha, learned_rows
 from pdo_fit.agents.player import Play
 from pdo_fit.errors import InputError
+from pdo_fit.inference.budget import affordable, each_draw
 from pdo_fit.inference.compiling import jit
 from pdo_fit.inference.kernel import Cells, Kernel
 from pdo_fit.inference.layout import Draw
@@ -29,9 +30,9 @@ _MOST_ENTRIES = 64  # of a learned array or a state, past which its entries are 
 Named = dict[str, Array]
 
 
-def regressors(setup: Setup, draws: Draw) -> pd.DataFrame:
+def regressors(setup: Setup, draws: Draw, progress: bool = False) -> pd.DataFrame:
     """One row for each trial and quantity. What follows from a trial's outcome is empty where the trial was missed."""
-    likelihood, draws = setup.likelihood, draws.thinned(DRAWS)
+    likelihood, draws = setup.likelihood, draws.thinned(affordable(setup, DRAWS))
     kernel, cells, place = likelihood.kernel, likelihood.cells, likelihood.cell
     record = cells.record
     if record is None:
@@ -39,8 +40,8 @@ def regressors(setup: Setup, draws: Draw) -> pd.DataFrame:
         record = record_for(kernel, setup.data, place, np.ones(len(place), bool))
     cells, record = jax.device_put((cells, record))
     values = []
-    for i in range(len(draws.shared)):
-        named = _signals(kernel, setup.natural(draws.at(i)), cells, record)
+    for draw in each_draw(draws, "Working out regressors", progress):
+        named = _signals(kernel, setup.natural(draw), cells, record)
         if len(named) * len(place) > MOST_ROWS:
             raise TooManyRowsError(
                 f"That is {len(named)} quantities on {len(place):,} trials, and the limit is {MOST_ROWS:,} rows. Fit "

@@ -14,6 +14,10 @@ _GRAVITY: tuple[Status, ...] = ("good", "care", "bad")
 _STATUS: dict[str, Status] = {"note": "good", "warning": "care", "untrusted": "bad"}
 _SAMPLING = {"r_hat", "ess", "divergences", "approximate", "not_converged"}
 _IDENTIFICATION = {"not_identified", "fixed", "still_the_prior", "against_the_prior", "no_individual_differences"}
+_REASONS = {
+    "at_chance": "some participants chose at chance",
+    "no_random_intercept": "a formula ignores the differences between participants",
+}
 
 
 class Answer(NamedTuple):
@@ -38,13 +42,17 @@ def verdict(fit: Fitted) -> Verdict:
     sampling = [each for each in findings if each.topic in _SAMPLING]
     identification = [each for each in findings if each.topic in _IDENTIFICATION]
     misfit = [each for each in findings if each.topic.startswith("misfit")]
-    others = [each for each in findings if each not in (*sampling, *identification, *misfit)]
+    rivals = [each for each in findings if each.topic.startswith("alternative")]
+    others = [each for each in findings if each not in (*sampling, *identification, *misfit, *rivals)]
     prediction = _prediction(fit.misfit(), misfit)
     answers = [_sampling(fit, sampling), _identification(identification), prediction]
-    if len(contrasts := fit.contrasts()):
-        answers.append(_effects(contrasts))
+    if len(contrasts := fit.contrasts()) or rivals:
+        answers.append(_effects(contrasts, rivals))
     if others:
-        reason = "there is a further warning below"
+        reasons = (
+            _REASONS.get(each.topic, "there is a further warning below") for each in others if each.level != "note"
+        )
+        reason = "; ".join(dict.fromkeys(reasons))
         answers.append(Answer("Is there anything else?", _worst(others), "", reason, _messages(others)))
 
     status = max((each.status for each in answers), key=_GRAVITY.index)
@@ -115,18 +123,20 @@ def _prediction(misfit: pd.DataFrame, findings: list[Finding]) -> Answer:
     return Answer(question, "good", f"Yes. {passed}.", "", details)
 
 
-def _effects(contrasts: pd.DataFrame) -> Answer:
+def _effects(contrasts: pd.DataFrame, rivals: list[Finding]) -> Answer:
     question = "Could an effect belong to another parameter?"
     mimicked = contrasts[contrasts["mimics"] != ""].groupby("parameter", sort=False)
     details = [
         f"On this design, an effect of {listed(rows['predictor'].unique())} on {name} could be mimicked by a "
-        f"difference in {listed(rows['mimics'].iloc[0].split(', '))}, which the model holds fixed."
+        f"difference in {listed(rows['mimics'].str.split(', ').explode().unique())}, which the model holds fixed."
         for name, rows in mimicked
     ]
     if not details:
-        return Answer(question, "good", "No fixed parameter can exactly mimic an effect on this design.", "", [])
+        return Answer(
+            question, "good", "No fixed parameter was found that could explain an effect.", "", _messages(rivals)
+        )
     reason = f"an effect on {listed(name for name, _ in mimicked)} may really be one on a fixed parameter"
-    return Answer(question, "care", "Yes.", reason, details)
+    return Answer(question, "care", "Yes.", reason, [*_messages(rivals), *details])
 
 
 def _worst(findings: list[Finding]) -> Status:
