@@ -89,8 +89,8 @@ def contrast_weights(setup: Setup) -> np.ndarray:
 
 
 def _wanted(setup: Setup) -> list[tuple[str, Comparison]]:
-    free = setup.spec.free
-    return [(name, each) for name in free for each in _comparisons(setup.layout, free[name]._parsed.terms)]
+    formulas = setup.spec.formulas
+    return [(name, each) for name in formulas for each in _comparisons(setup.layout, formulas[name].terms)]
 
 
 def _comparisons(layout: Layout, terms: tuple[tuple[Variable, ...], ...]) -> Iterator[Comparison]:

@@ -14,8 +14,7 @@ def formula_findings(setup: Setup) -> list[Finding]:
             )
         ]
     findings = []
-    for name, free in setup.spec.free.items():
-        formula = free._parsed
+    for name, formula in setup.spec.formulas.items():
         slopes = [set(term) for group in formula.varying if group.grouping == (PARTICIPANT,) for term in group.terms]
         within = dict.fromkeys(tuple(each for each in term if layout.codings[each].within) for term in formula.terms)
         if bare := [":".join(map(str, term)) for term in within if term and set(term) not in slopes]:

@@ -1,5 +1,6 @@
 """Work out a model's unknowns from its formulas and the data."""
 
+from collections import Counter
 from collections.abc import Mapping
 
 import numpy as np
@@ -7,8 +8,10 @@ import pandas as pd
 
 from pdo_fit.choices.cells import column_name
 from pdo_fit.errors import InputError, listed, require_known
+from pdo_fit.inference import format_1
 from pdo_fit.inference.coding import Coding, code, column_label, key
-from pdo_fit.inference.formulas import Column, Term, Variable, columns_of
+from pdo_fit.inference.columns import columns_of
+from pdo_fit.inference.formulas import Column, Term, Variable, Varying
 from pdo_fit.inference.layout import PARTICIPANT, Block, Layout, Spread, Unknown, find_profiles, mean_columns
 from pdo_fit.inference.priors import Prior
 from pdo_fit.inference.specification import Specification
@@ -19,7 +22,7 @@ MAX_SHARED = 2_000
 def lay_out(spec: Specification, table: pd.DataFrame) -> Layout:
     """The layout of a specification whose free parameters all have `mean` priors, on a table of trials."""
     participants = tuple(table["participant"].unique())
-    formulas = {name: free._parsed for name, free in spec.free.items()}
+    formulas = spec.formulas
     levels = {column_name(name): order for name, order in spec.levels.items()}
     require_known(levels, table.columns, "column", "levels")
     sd_by = {name: Variable(column_name(free.sd_by), "factor") for name, free in spec.free.items() if free.sd_by}
@@ -75,44 +78,64 @@ class _Builder:
         self.spreads: list[Spread] = []
         self.shared_spread: list[int] = []
         self.personal_spread: list[np.ndarray] = []
-        self.blocks: list[Block] = []
+        # Each parameter's sets of correlated effects. An independent effect is a set of one.
+        self.sets: list[tuple[str, Block]] = []
+        self.n_levels = {variable: len(coding.levels) for variable, coding in codings.items() if coding.levels}
 
-    def _columns(self, name: str, terms: tuple[Term, ...]) -> list[tuple[Column, str, float]]:
-        """Each column, its label, and the width of the default priors of its effects and their spreads."""
-        columns = columns_of(
-            terms, {each: len(coding.levels) for each, coding in self.codings.items() if coding.levels}
-        )
-        width = self.spec.player.parameters[name].spread / 2
-        sizes = [np.prod([self.codings[variable].size for variable, _ in column]) for column in columns]
-        return [
-            (each, column_label(each, self.codings), float(width / size))
-            for each, size in zip(columns, sizes, strict=True)
-        ]
+    def _columns(self, terms: tuple[Term, ...]) -> list[Column]:
+        return (format_1.columns_of if self.spec.format_1 else columns_of)(terms, self.n_levels)
+
+    def _width(self, name: str, column: Column) -> float:
+        """Of the default priors of a column's coefficient and spreads."""
+        size = np.prod([self.codings[variable].size for variable, _ in column])
+        return float(self.spec.player.parameters[name].spread / 2 / size)
 
     def coefficients(self, name: str) -> None:
-        free = self.spec.free[name]
-        columns = self._columns(name, free._parsed.terms)
-        means = mean_columns([column for column, *_ in columns])
-        for column, term, width in columns:
-            prior = free.mean if column in means else free.effects or Prior("Normal", (0.0, width))
-            alone = free._parsed.separate and not column
-            (self.separate if alone else self.shared).append(Unknown(name, column, term, prior))
+        free, formula = self.spec.free[name], self.spec.formulas[name]
+        columns = self._columns(formula.terms)
+        means = mean_columns(columns)
+        for column in columns:
+            prior = free.mean if column in means else free.effects or Prior("Normal", (0.0, self._width(name, column)))
+            unknown = Unknown(name, column, column_label(column, self.codings), prior)
+            (self.separate if formula.separate and not column else self.shared).append(unknown)
 
     def effects(self, name: str) -> None:
-        free = self.spec.free[name]
-        if free.sd_by and not any(group.grouping == (PARTICIPANT,) for group in free._parsed.varying):
+        brackets: dict[str, list[Varying]] = {}
+        for bracket in self.spec.formulas[name].varying:
+            brackets.setdefault(":".join(bracket.grouping), []).append(bracket)
+        if self.spec.free[name].sd_by and PARTICIPANT not in brackets:
             raise InputError(f"{name} has sd_by, but no spread over participants. Add (1|participant) to its formula.")
-        for group in free._parsed.varying:
-            grouping = ":".join(group.grouping)
-            if grouping == PARTICIPANT and len(self.people) == 1:
-                continue
-            add = self._personal if grouping == PARTICIPANT else self._shared
-            members = tuple(
-                add(Unknown(name, column, term, grouping=grouping), free.sd or Prior("HalfNormal", (width,)))
-                for column, term, width in self._columns(name, group.terms)
-            )
-            if group.correlated and len(members) > 1:
-                self.blocks.append(Block(grouping, members))
+        for grouping, own in brackets.items():
+            if grouping != PARTICIPANT or len(self.people) > 1:
+                self._add_effects(name, grouping, self._correlated_sets(own))
+
+    def _correlated_sets(self, brackets: list[Varying]) -> list[list[Column]]:
+        """The intercept's comes first. A set that lies within another adds nothing to the model, and is left out."""
+        sets: list[list[Column]] = []
+        for bracket in brackets:
+            columns = self._columns(bracket.terms)
+            sets += [columns] if bracket.correlated else [[column] for column in columns]
+        if self.spec.format_1:
+            return sets
+        distinct: dict[frozenset, list[Column]] = {}
+        for columns in sets:
+            distinct.setdefault(frozenset(map(frozenset, columns)), columns)
+        kept = [columns for own, columns in distinct.items() if not any(own < other for other in distinct)]
+        return sorted(kept, key=lambda columns: () not in columns)
+
+    def _add_effects(self, name: str, grouping: str, sets: list[list[Column]]) -> None:
+        add = self._personal if grouping == PARTICIPANT else self._shared
+        seen: Counter[str] = Counter()
+        for columns in sets:
+            members = []
+            for column in columns:
+                label = column_label(column, self.codings)
+                # `(1 + x|g) + (1 + z|g)` has two intercepts, which need different names.
+                term = f"{label}.{seen[label]}" if seen[label] else label
+                seen[label] += 1
+                prior = self.spec.free[name].sd or Prior("HalfNormal", (self._width(name, column),))
+                members.append(add(Unknown(name, column, term, grouping=grouping), prior))
+            self.sets.append((name, Block(grouping, tuple(members))))
 
     def _personal(self, unknown: Unknown, prior: Prior) -> tuple[int, ...]:
         groups, which = [""], np.zeros(len(self.people), int)
@@ -140,10 +163,14 @@ class _Builder:
         return tuple(range(len(self.shared) - len(levels), len(self.shared)))
 
     def all_blocks(self) -> tuple[Block, ...]:
-        """Each formula's own blocks, with those of the parameters in `correlate` joined into one."""
+        """Each formula's own blocks. `correlate` joins its parameters' first sets of effects over participants.
+
+        To join their other sets too would correlate effects that a formula keeps apart. Format 1 did so.
+        """
         wanted = self.spec.correlate
+        blocks = [block for _, block in self.sets if len(block.members) > 1]
         if not wanted:
-            return tuple(self.blocks)
+            return tuple(blocks)
         varying = dict.fromkeys(unknown.parameter for unknown in self.random)
         names = list(varying if wanted is True else wanted)
         if (flat := [name for name in names if name not in varying]) or len(names) < 2:
@@ -151,6 +178,10 @@ class _Builder:
                 "correlate needs two or more free parameters with (1|participant), and several participants."
                 + (f" {listed(flat)} does not vary over participants in this model." if flat else "")
             )
-        joined = tuple((row,) for row, unknown in enumerate(self.random) if unknown.parameter in names)
-        apart = [block for block in self.blocks if block.grouping != PARTICIPANT or block.members[0] not in joined]
-        return (*apart, Block(PARTICIPANT, joined))
+        joined: list[Block] = []
+        for name in varying:
+            own = [block for owner, block in self.sets if owner == name and block.grouping == PARTICIPANT]
+            if name in names:
+                joined += own if self.spec.format_1 else own[:1]
+        members = tuple(member for block in joined for member in block.members)
+        return (*(block for block in blocks if block not in joined), Block(PARTICIPANT, members))

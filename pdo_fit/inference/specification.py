@@ -7,7 +7,8 @@ from typing import Any
 
 from pdo_fit.agents.player import Player
 from pdo_fit.errors import InputError, require_known
-from pdo_fit.inference.formulas import Formula, parse_formula
+from pdo_fit.inference import format_1
+from pdo_fit.inference.formulas import Formula, TooLargeError, parse_formula
 from pdo_fit.inference.priors import as_prior
 
 
@@ -33,16 +34,25 @@ class Free:
     def __post_init__(self) -> None:
         if not isinstance(self.formula, str) or not isinstance(self.sd_by, str | None):
             raise InputError('formula and sd_by must be text, such as "1 + (1|participant)" and "group".')
-        parse_formula(self.formula, "The formula")
+        _require_readable(self.formula)
         for role in ("mean", "effects", "sd"):
             if (given := getattr(self, role)) is not None:
                 object.__setattr__(self, role, as_prior(given, f"The prior `{role}`"))
         if self.sd and self.sd.scipy.support()[0] < 0:
             raise InputError(f"The prior `sd` is {self.sd}, but a spread cannot be negative. Try HalfNormal(0.5).")
 
-    @property
-    def _parsed(self) -> Formula:
-        return parse_formula(self.formula, "The formula")
+
+def _require_readable(formula: str) -> None:
+    """Let through what only format 1 can read, since a stored model may hold it. A new model refuses it."""
+    try:
+        parse_formula(formula, "The formula")
+    except TooLargeError:
+        raise
+    except InputError as refusal:
+        try:
+            format_1.parse_formula(formula, "The formula")
+        except Exception:  # formulae has no common base for its errors
+            raise refusal from None
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,6 +77,8 @@ class Specification:
                 raise InputError(f"{name} must be a number, which fixes it, or Free(...), not {given!r}.")
             if isinstance(given, Free) and name in self.player.agent.options:
                 raise InputError(f"{name} is an option of the agent. It can be set to a number, but not estimated.")
+            if isinstance(given, Free):
+                self.parsed(given.formula)
         self.player.check(self.fixed)
         if not isinstance(self.correlate, bool):
             if not isinstance(self.correlate, list | tuple) or len(set(map(str, self.correlate))) < 2:
@@ -82,6 +94,15 @@ class Specification:
         """In the order in which the agent lists its parameters."""
         given = self.parameters
         return {name: free for name in self.player.parameters if isinstance(free := given.get(name), Free)}
+
+    @property
+    def formulas(self) -> dict[str, Formula]:
+        return {name: self.parsed(free.formula) for name, free in self.free.items()}
+
+    def parsed(self, formula: str) -> Formula:
+        """What a formula means in this model."""
+        parse = format_1.parse_formula if self.format_1 else parse_formula
+        return parse(formula, "The formula")
 
     @property
     def fixed(self) -> dict[str, float]:

@@ -86,8 +86,8 @@ def participants(setup: Setup, draw: Draw) -> tuple[pd.DataFrame, np.ndarray]:
     """The rows of the participant table, and their draws `[..., row]` on the natural scale."""
     layout, reference = setup.layout, setup.layout.reference_profiles()
     labels, values = [], []
-    for k, (name, free) in enumerate(setup.spec.free.items()):
-        variables = discrete_within(layout, free._parsed.variables)
+    for k, (name, formula) in enumerate(setup.spec.formulas.items()):
+        variables = discrete_within(layout, formula.variables)
         keys = ["who", *map(key, variables)]
         profiles = layout.profiles[keys].drop_duplicates().merge(reference.drop(columns=keys[1:]), on="who")
         who = profiles["who"].to_numpy()

@@ -91,12 +91,14 @@ def scenario(study: Study, effect: str, within: bool, spreads: Mapping[str, floa
     free, bare = spec.free.get(parameter, Free()), _without_levels(term)
     added = parse_formula(f"1 + {bare}", "The effect's term")
     own = [variable.column for variable in added.variables]
-    if set(added.terms[-1]) not in map(set, free._parsed.terms):
-        slope = within or all(name in design for name in own)
-        free = replace(free, formula=f"{free.formula} + {bare}" + f" + (0 + {bare}|participant)" * slope)
-    spec = Specification(spec.player, {**spec.parameters, parameter: free}, spec.correlate, spec.levels)
+    if set(added.terms[-1]) not in map(set, spec.parsed(free.formula).terms):
+        formula = f"{free.formula} + {bare}"
+        if within or all(name in design for name in own):
+            formula = _with_slope(formula, bare, spec)
+        free = replace(free, formula=formula)
+    spec = replace(spec, parameters={**spec.parameters, parameter: free})
 
-    formulas = [each._parsed for each in spec.free.values()]
+    formulas = list(spec.formulas.values())
     varying = [group for formula in formulas for group in formula.varying]
     if any(formula.separate for formula in formulas) or any(group.grouping != (PARTICIPANT,) for group in varying):
         raise InputError("Power is for formulas whose only grouping is (…|participant). Simplify the model for it.")
@@ -110,6 +112,14 @@ def scenario(study: Study, effect: str, within: bool, spreads: Mapping[str, floa
     if outside := [name for name in absent if name not in sloped]:
         people = _two_levels(outside) if people is None else people.merge(_two_levels(outside), how="cross")
     return Scenario(replace(study, spec=spec, design=design, covariates=people), parameter, term, size, spreads)
+
+
+def _with_slope(formula: str, term: str, spec: Specification) -> str:
+    """Put a random slope in the participants' bracket. In one of its own, a factor would vary at every level."""
+    bar = re.search(r"\s*\|\|?\s*participant\s*\)", formula, re.IGNORECASE)
+    if spec.format_1 or not bar:
+        return f"{formula} + (0 + {term}|participant)"
+    return f"{formula[: bar.start()]} + {term}{formula[bar.start() :]}"
 
 
 def _two_levels(names: list[str]) -> pd.DataFrame:
