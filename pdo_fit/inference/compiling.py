@@ -35,4 +35,20 @@ def _options() -> dict[str, Any]:
     if jax.default_backend() != "cpu":
         return {}
     # JAX 0.10 alone still has the older code generator, which compiles these programs a third faster.
-    return _CPU_OPTIONS | ({"xla_cpu_use_fusion_emitters": False} if jax.__version_info__[:2] == (0, 10) else {})
+    wanted = _CPU_OPTIONS | ({"xla_cpu_use_fusion_emitters": False} if jax.__version_info__[:2] == (0, 10) else {})
+    return accepted(wanted)
+
+
+def accepted(options: dict[str, Any]) -> dict[str, Any]:
+    """Those of the options that this XLA takes. They only save time, and any release of JAX may drop one."""
+    if _compiles(options):
+        return options
+    return {name: value for name, value in options.items() if _compiles({name: value})}
+
+
+def _compiles(options: dict[str, Any]) -> bool:
+    try:
+        jax.jit(lambda x: x, compiler_options=options).lower(0.0).compile()
+    except jax.errors.JaxRuntimeError:
+        return False
+    return True
