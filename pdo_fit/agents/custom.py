@@ -22,7 +22,8 @@ _OF_STEP: dict[str, Callable[[Step], Array]] = {
     "information": lambda step: step.information,
     "transition_entropy": lambda step: step.transition_entropy,
     "prior": lambda step: jnp.exp(step.log_prior),
-    "available": lambda step: step.available,
+    # Where nothing is on offer the result is not used, but a division by 0 there would still spoil the gradient.
+    "available": lambda step: step.available | ~step.available.any(axis=1, keepdims=True),
 }
 _OF_DECISION = ("q", "policy")
 

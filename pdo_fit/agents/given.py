@@ -30,6 +30,7 @@ def _plan(task: Task, rule: Rule, problem: Problem, values: Values) -> Plan:
         shape = step.level.child.shape[:2]
         offered = np.broadcast_to(step.available[..., 0], shape)
         logs = np.broadcast_to(step.log_prior[..., 0], shape).copy()
+        reached = [node for node in reached if offered[node].any()]
         for node in reached:
             chances = _asked(task, rule, step.level.contexts[node].history, offered[node])
             logs[node] = np.log(chances, out=np.full(shape[1], NEVER), where=chances > 0)

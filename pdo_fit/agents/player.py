@@ -1,6 +1,5 @@
 """An agent in a task: from named values to a policy on the belief graph."""
 
-import re
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from functools import cache, cached_property, lru_cache
@@ -11,6 +10,7 @@ import numpy as np
 
 from pdo_fit.agents.agent import Agent, Rule
 from pdo_fit.agents.graphs import action_groups, graph_for
+from pdo_fit.agents.habit_names import habit_names
 from pdo_fit.agents.memory import Memory, believed, between, by_level
 from pdo_fit.agents.rules import OFFERED, Caller
 from pdo_fit.errors import InputError, listed, require_known
@@ -18,7 +18,9 @@ from pdo_fit.planning.graph import Graph, Level
 from pdo_fit.planning.induction import Plan, with_lapse
 from pdo_fit.planning.numerics import NEVER, is_zero, log_normalise, namespace, stack
 from pdo_fit.planning.problem import ByNode, Problem, assemble, state_utility
-from pdo_fit.tasks.arrays import Values, arguments, evaluate
+from pdo_fit.tasks.arrays import Values, arguments, evaluate, is_traced
+from pdo_fit.tasks.editions import edition_of
+from pdo_fit.tasks.probes import generic
 from pdo_fit.tasks.quantities import Array, Parameter, Quantity
 from pdo_fit.tasks.task import Context, Task
 
@@ -36,12 +38,19 @@ class Play(NamedTuple):
 
 @dataclass(frozen=True)
 class Player:
-    """Players of the same task and agent are equal, and share compiled code. Get one from `player_for`."""
+    """Players of the same task and agent, in the same editions, share compiled code. Get one from `player_for`."""
 
     task: Task
     agent: Agent
-    # In a model stored in format 1, actions that differ only in their punctuation share one habit.
+    # A model stored in format 1 keeps the likelihood that it was fitted with. There, actions that differ only in their
+    # punctuation share one habit, the graph is that of a sample of the conditions, a node with nothing on offer is
+    # planned as if everything were, and a learner's `values` holds only the conditions that some function names.
     format_1: bool = False
+    editions: tuple[object, ...] = ()
+
+    def current(self) -> "Player":
+        """This player, or a new one if anything that the task's or the agent's functions read has changed."""
+        return player_for(self.task, self.agent, self.format_1)
 
     @cached_property
     def habits(self) -> dict[str, str]:
@@ -49,7 +58,7 @@ class Player:
         if self.task.prior_policy:
             return {}
         actions = [action for group in action_groups(self.task) for action in group[1:]]
-        return {action: "habit_" + re.sub(r"\W+", "_", action) for action in actions}
+        return habit_names(actions, distinct=not self.format_1)
 
     @cached_property
     def parameters(self) -> dict[str, Parameter]:
@@ -92,8 +101,42 @@ class Player:
         """`values`, with the setting or default of everything that it leaves out."""
         return {name: each.default for name, each in self.settable.items()} | self.task._complete(values)
 
-    def graph(self, values: Values) -> Graph:
-        return graph_for(self.task._unmerged if self.rule else self.task, self.complete(values))
+    def graph(self, values: Values, as_fitted: bool = True) -> Graph:
+        """The graph for a batch of trials. For new trials of a stored model, `as_fitted` is False."""
+        values = self.complete(values)
+        graph = graph_for(self.task._unmerged if self.rule else self.task, values, self.format_1 and as_fitted)
+        if not (self.format_1 and as_fitted):
+            self._require_first_move(graph, values)
+        return graph
+
+    def _require_first_move(self, graph: Graph, values: Values) -> None:
+        """Refuse conditions under which a trial can start with nothing on offer."""
+        task, needs = self.task, self.task._needs("available")
+        if any(values[name] is None or is_traced(values[name]) for name in needs):
+            return
+        by_node = _by_node(task.available, lambda context: self._available(context, values))
+        stuck = ~np.asarray(by_node(graph.levels[0]).stacked()).any(axis=1)
+        if stuck.any() and task.first_observation is not None:
+            seen = np.flatnonzero(graph.root >= 0)
+            stuck = stuck[graph.root[seen] % len(stuck)] & self._can_see_first(values)[seen]
+        if stuck.any():
+            trial = stuck.any(axis=0).argmax()
+            given = listed(f"{name} is {np.take(values[name], trial, mode='wrap'):g}" for name in needs)
+            where = f", where {given}" if given else ""
+            raise InputError(
+                f"The task offers no action at move 1{where}. Leave such trials out, or let `available` offer one."
+            )
+
+    def _can_see_first(self, values: Values) -> np.ndarray:
+        """`[observation, batch]`: whether the world can start a trial with it."""
+        task, names = self.task, ("initial", "first_observation")
+        typical = generic(task._quantities, 1)
+        known = {
+            name: typical[name] if values[name] is None or is_traced(values[name]) else values[name] for name in typical
+        }
+        world = task._dynamics(known, True, names)
+        states = world["initial"][:, None] > 0 if task.between is None else True
+        return (states & (world["first_observation"] > 0)).any(axis=0)
 
     def play(self, graph: Graph, values: Values, previous: Array | None = None, memory: Memory | None = None) -> Play:
         """Solve a batch of trials. `previous[step, batch]` is the action chosen in the trial before, or -1.
@@ -108,7 +151,12 @@ class Player:
         else:
             plan = self.agent.plan(problem, values)
         steps = zip(problem.steps, plan.log_policy, strict=True)
-        return Play(problem, plan, [with_lapse(step, logs, values["lapse"]) for step, logs in steps])
+        log_policy = [with_lapse(step, logs, values["lapse"]) for step, logs in steps]
+        for later, step in enumerate(problem.steps[:-1], start=1):
+            if step.goes_on is not None:
+                xp = namespace(step.goes_on, log_policy[later])
+                log_policy[later] = xp.where(step.goes_on[:, None], log_policy[later], NEVER)
+        return Play(problem, plan, log_policy)
 
     def problem(
         self, graph: Graph, values: Values, previous: Array | None = None, memory: Memory | None = None
@@ -141,7 +189,8 @@ class Player:
                 )
             log_priors.append(shared[key])
         utilities = [utility(level) for level in graph.levels]
-        return assemble(graph, dynamics, by_level(task, graph, values, dynamics), utilities, masks, log_priors)
+        in_use = by_level(task, graph, values, dynamics)
+        return assemble(graph, dynamics, in_use, utilities, masks, log_priors, ends_without_offer=not self.format_1)
 
     def caller(self, graph: Graph, values: Values) -> Caller:
         """For an agent with a rule, and complete `values`."""
@@ -189,11 +238,16 @@ class Player:
         return namespace(weights).maximum(weights, NEVER / 2)
 
 
-@lru_cache(maxsize=64)
 def player_for(task: Task, agent: Agent, format_1: bool = False) -> Player:
     if not isinstance(task, Task):
         raise InputError(f"Expected a Task, such as pdo_fit.tasks.tmaze(), but got {task!r}.")
-    return Player(task, agent, format_1)
+    return _player(task, agent, format_1, (task._edition(), edition_of(agent)))
+
+
+@lru_cache(maxsize=64)
+def _player(task: Task, agent: Agent, format_1: bool, editions: tuple[object, ...]) -> Player:
+    # Equal requests get the same object, which has its habits worked out already.
+    return Player(task, agent, format_1, editions)
 
 
 def _by_action(entries: list[Array]) -> Array:

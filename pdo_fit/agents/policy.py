@@ -43,7 +43,7 @@ class Policy:
             **values: Parameters and conditions, as for `solve`. The habits set the prior policy.
         """
         agent = following(task, function)
-        return _played(Player(player_for(task, agent).task._unmerged, agent), values)
+        return _played(player_for(player_for(task, agent).task._unmerged, agent), values)
 
     def probabilities(self, history: Sequence[Any] = ()) -> dict[str, Array]:
         """The probability of each action after a history of (action, observation) pairs.
@@ -81,6 +81,15 @@ class Policy:
         xp = namespace(*self._play.log_policy)
         return [xp.broadcast_to(xp.exp(logs[..., 0]), level.child.shape[:2]) for level, logs in levels]
 
+    @cached_property
+    def _is_over(self) -> np.ndarray:
+        """`[node]`: whether nothing is on offer. Under traced conditions, such a node has probabilities of 0."""
+        over = np.zeros(len(self._graph), bool)
+        for step, start in zip(self._play.problem.steps, self._graph.offsets, strict=False):
+            if not is_traced(step.available):
+                over[start : start + len(step.level)] = ~np.asarray(step.available).any(axis=(1, 2))
+        return over
+
     def _at(self, node: int) -> dict[str, Array]:
         step = int(np.searchsorted(self._graph.offsets, node, side="right")) - 1
         chances = self._chances[step][node - self._graph.offsets[step]]
@@ -100,6 +109,8 @@ class Policy:
         for action, seen in moves:
             if node >= 0:
                 node = self._graph.child[node, task.actions.index(str(action)), task.observations.index(str(seen))]
+            if node >= 0 and self._is_over[node]:
+                node = ENDED
         if node == ENDED:
             raise InputError(f"The trial is over after '{history_text(history)}', so there is no action to choose.")
         if node == IMPOSSIBLE:
@@ -117,6 +128,7 @@ class Policy:
         yield from layer
         for step, start in list(zip(self._play.problem.steps, graph.offsets, strict=False))[: depth and depth - 1]:
             live = (step.level.child >= 0) & np.asarray(step.available)
+            live &= ~self._is_over[graph.child[start : start + len(step.level)].clip(0)]
             parents, layer = layer, []
             for history, node in parents:
                 for a, o in np.argwhere(live[node - start]):

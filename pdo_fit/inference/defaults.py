@@ -14,6 +14,7 @@ from pdo_fit.inference.likelihood import require_possible
 from pdo_fit.inference.priors import Prior
 from pdo_fit.inference.setup import Setup, set_up
 from pdo_fit.inference.specification import Free, Specification
+from pdo_fit.inference.stakes import stakes
 from pdo_fit.tasks.task import DYNAMICS
 
 
@@ -37,6 +38,7 @@ def open_parameters(spec: Specification) -> list[str]:
 
 def resolve(spec: Specification, data: Choices) -> Setup:
     """Free what is free by default and identified in `data`, fill in priors, and report what remains confounded."""
+    spec = replace(spec, player=spec.player.current())
     player, named = spec.player, spec.parameters
     centres = link_centres(spec, data.table)
     of_utility, optional, habits = _candidates(spec)
@@ -82,29 +84,8 @@ def link_centres(spec: Specification, table: pd.DataFrame) -> dict[str, float]:
     """Where each parameter's default prior is centred, on its link scale."""
     centres = {name: parameter.centre for name, parameter in spec.player.parameters.items()}
     if "beta" in centres:
-        centres["beta"] = float(np.log(2 / _stakes(spec, table)))
+        centres["beta"] = float(np.log(2 / stakes(spec.player, spec.fixed, table)))
     return centres
-
-
-def _stakes(spec: Specification, table: pd.DataFrame) -> float:
-    """How much a choice typically matters, in the data's own unit of payoff.
-
-    It is the gap in immediate expected utility between the best and the worst action, averaged over conditions and over
-    the nodes of the step where it is largest.
-    """
-    player = spec.player
-    names = [name for name in player.task.conditions if name in table]
-    rows = table[names].drop_duplicates().sort_values(names) if names else table[names].iloc[:1]
-    rows = rows.iloc[np.unique(np.linspace(0, len(rows) - 1, 32).astype(int))]
-    values = player.complete({**spec.fixed, **{name: rows[name].to_numpy(float) for name in names}})
-    gaps = []
-    for step in player.problem(player.graph(values), values).steps:
-        utility, available = np.broadcast_arrays(step.utility, step.available)
-        gap = utility.max(axis=1, where=available, initial=-np.inf) - utility.min(
-            axis=1, where=available, initial=np.inf
-        )
-        gaps.append(gap.clip(0).mean())
-    return float(max(gaps)) or 1.0
 
 
 def _fixed(spec: Specification, dropped: list[str], kept: list[str]) -> Finding:

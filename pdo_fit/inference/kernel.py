@@ -56,6 +56,9 @@ class Kernel:
 
     def values(self, natural: Array, cells: Cells) -> dict[str, Array]:
         """Every parameter and condition in each cell, for the varying parameters' values `[parameter, profile]`."""
+        # This runs while code is compiled. If the user's functions have changed since the kernel was made, having that
+        # noticed now keeps the code from being reused after they are changed back.
+        self.player.current()
         if cells.profile is None:
             length = max((leaf.shape[-1] for leaf in jax.tree.leaves(cells)), default=natural.shape[1])
             natural = jnp.tile(natural, (cells.record.missed.size if cells.record else length) // natural.shape[1])

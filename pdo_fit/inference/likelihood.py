@@ -15,14 +15,16 @@ import numpy as np
 import pandas as pd
 
 from pdo_fit.agents.learner import Lesson, Record
+from pdo_fit.agents.memory import any_learned
 from pdo_fit.agents.player import Player
 from pdo_fit.choices.table import NONE, Choices
 from pdo_fit.errors import InputError
 from pdo_fit.inference.compiling import jit
 from pdo_fit.inference.kernel import Cells, Kernel
 from pdo_fit.inference.sequences import follows_on, forced_moves, record_of, runs_of
-from pdo_fit.planning.graph import IMPOSSIBLE
+from pdo_fit.planning.graph import IMPOSSIBLE, Graph
 from pdo_fit.tasks.arrays import arguments
+from pdo_fit.tasks.probes import generic
 from pdo_fit.tasks.quantities import Array
 from pdo_fit.tasks.task import DYNAMICS
 
@@ -68,11 +70,15 @@ def group_cells(
     varying: Sequence[str],
     fixed: Mapping[str, float],
     previous: np.ndarray | None = None,
+    as_fitted: bool = True,
 ) -> tuple[Kernel, Cells, np.ndarray]:
     """Group trials into cells. Returns the kernel, the cells and each trial's cell."""
+    player = player.current()
     task = player.task
     seen = task._needs(*DYNAMICS, "between", "utility", "available", "prior_policy")
-    seen += tuple(name for role in player.rule or () for name in arguments(role) if name in task._quantities)
+    asked = {name for role in player.rule or () for name in arguments(role)}
+    sees_all = "values" in asked and not player.format_1
+    seen += tuple(name for name in task._quantities if sees_all or name in asked)
     followed = [task._quantities[name].default for name in seen if name not in {*varying, *fixed, *table.columns}]
     columns = {
         name: table[name].to_numpy(float) for name in task.conditions if name in table and name in (*seen, *followed)
@@ -93,14 +99,18 @@ def group_cells(
     )
 
     constants |= {name: value for name, value in fixed.items() if name not in varying}
-    graph = player.graph({**constants, **cells.conditions, **dict.fromkeys(varying)})
-    if (entries := len(graph) * len(task.actions) * len(first)) > MAX_POLICY_ENTRIES:
+    graph = player.graph({**constants, **cells.conditions, **dict.fromkeys(varying)}, as_fitted)
+    require_affordable(graph, len(first))
+    return Kernel(player, graph, tuple(varying), tuple(sorted(constants.items()))), cells, cell
+
+
+def require_affordable(graph: Graph, n_policies: int) -> None:
+    if (entries := len(graph) * graph.child.shape[1] * n_policies) > MAX_POLICY_ENTRIES:
         raise InputError(
-            f"The study needs {len(first):,} policies of {len(graph):,} decision nodes: {entries:,} probabilities, "
+            f"The study needs {n_policies:,} policies of {len(graph):,} decision nodes: {entries:,} probabilities, "
             f"where the limit is {MAX_POLICY_ENTRIES:,}. Round the conditions and covariates so that more trials "
             "share a policy."
         )
-    return Kernel(player, graph, tuple(varying), tuple(sorted(constants.items()))), cells, cell
 
 
 def _arrange(group: np.ndarray, profile: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -145,6 +155,11 @@ def likelihood_of(
     kernel, cells, cell = group_cells(player, table, profile, varying, fixed, previous)
 
     nodes = _walk(kernel, data, actions)
+    if not player.format_1:
+        seen = data._codes("observation", tuple(task.observations), range(task.horizon + 1))
+        for step, lost in enumerate(unforeseen(kernel, cells, cell, actions, seen).T):
+            if lost.any():
+                raise _no_policy(data, np.flatnonzero(lost), step, "cannot happen in the agent's own model")
     if player.learns:
         cells = cells._replace(record=record_for(kernel, data, *runs_of(task, table)))
     trial, step = np.nonzero((actions != NONE) & ~forced)
@@ -204,13 +219,45 @@ def _walk(kernel: Kernel, data: Choices, actions: np.ndarray) -> np.ndarray:
     node = graph.root[seen[:, 0] if task.first_observation is not None else np.zeros(len(data), int)]
     for step in range(task.horizon):
         if (lost := np.flatnonzero((actions[:, step] != NONE) & (node < 0))).size:
-            row = int(lost[0])
-            cause = "cannot happen in the agent's own model" if node[row] == IMPOSSIBLE else "ends the trial"
-            raise InputError(
-                f"{data._where(row)}: observation_{step} '{task.observations[seen[row, step]]}' {cause}, so the agent "
-                f"has no policy after it ({lost.size:,} such trials). Read the data with the task that the model "
-                "uses, and keep any believed probability away from 0 and 1."
-            )
+            cause = "cannot happen in the agent's own model" if node[lost[0]] == IMPOSSIBLE else "ends the trial"
+            raise _no_policy(data, lost, step, cause)
         nodes[:, step] = node.clip(0)
         node = graph.child[nodes[:, step], actions[:, step], seen[:, step + 1]]
     return nodes
+
+
+def unforeseen(kernel: Kernel, cells: Cells, cell: np.ndarray, actions: np.ndarray, seen: np.ndarray) -> np.ndarray:
+    """`[trial, step]`: the moves that follow something which the agent rules out under that trial's own conditions.
+
+    The graph has a node for them if another trial's conditions allow it. A planner would have no belief there.
+    """
+    player, task = kernel.player, kernel.player.task
+    lost = np.zeros(actions.shape, bool)
+    if player.rule or not task.believed or not cells.conditions:
+        return lost
+    typical = generic({name: player.settable[name] for name in kernel.varying}, 1)
+    values = player.complete({**dict(kernel.constants), **cells.conditions, **typical})
+    can = {name: array > 0 for name, array in any_learned(task, task._dynamics(values)).items()}
+    if all((array == array[..., :1]).all() for array in can.values()):
+        return lost
+
+    def own(name: str, *index: np.ndarray | slice) -> np.ndarray:
+        return np.moveaxis(can[name], -1, 0)[(cell % can[name].shape[-1], *index)]
+
+    states = own("initial")
+    if "first_observation" in can:
+        states &= own("first_observation", slice(None), seen[:, 0])
+    for step, action in enumerate(actions.T):
+        lost[:, step] = (action != NONE) & ~states.any(axis=1)
+        states = (states[:, :, None] & own("transition", action)).any(axis=1)
+        states &= own("observation", action, slice(None), seen[:, step + 1])
+    return lost
+
+
+def _no_policy(data: Choices, trials: np.ndarray, step: int, cause: str) -> InputError:
+    row = int(trials[0])
+    return InputError(
+        f"{data._where(row)}: observation_{step} '{data.table[f'observation_{step}'].iloc[row]}' {cause}, so the agent "
+        f"has no policy after it ({trials.size:,} such trials). Read the data with the task that the model uses, and "
+        "keep any believed probability away from 0 and 1."
+    )

@@ -13,12 +13,17 @@ from pdo_fit.choices.table import NONE
 from pdo_fit.errors import InputError
 from pdo_fit.inference.compiling import jit
 from pdo_fit.inference.kernel import Cells, Kernel, log_policy
-from pdo_fit.inference.likelihood import availability, group_cells, is_sticky
+from pdo_fit.inference.likelihood import availability, group_cells, is_sticky, unforeseen
 from pdo_fit.inference.sequences import follows_on, forced_moves, record_of, runs_of
 from pdo_fit.inference.truth import Assigned
 from pdo_fit.planning.graph import IMPOSSIBLE
 from pdo_fit.tasks import checks
 from pdo_fit.tasks.task import DYNAMICS
+
+_UNFORESEEN = (
+    "The world produced an observation that cannot happen in the agent's own model, so the agent has no policy after "
+    "it. Keep any believed probability away from 0 and 1."
+)
 
 
 def pick(rng: np.random.Generator, weights: np.ndarray) -> np.ndarray:
@@ -36,7 +41,7 @@ def play(
     """
     task = player.task
     steps = range(1, task.horizon + 1)
-    kernel, cells, cell = group_cells(player, trials, values.profile, values.names, fixed)
+    kernel, cells, cell = group_cells(player, trials, values.profile, values.names, fixed, as_fitted=False)
     known = {name: trials[name].to_numpy(float) for name in task.conditions if name in trials}
     known = player.complete(
         {**fixed, **known, **dict(zip(values.names, values.natural[:, values.profile], strict=True))}
@@ -70,6 +75,8 @@ def play(
         if player.learns:
             record = record_of(actions[rows], forced[rows], seen[rows], nodes, live.cumsum() - 1, live)
             memory = _learned(kernel, values.natural, batch, memory, record)
+    if unforeseen(kernel, cells, cell, actions, seen).any():
+        raise InputError(_UNFORESEEN)
 
     def labelled(codes: np.ndarray, labels: object) -> pd.Series:
         return pd.Series(pd.Categorical.from_codes(codes, pd.Index(labels)), trials.index).astype(str)
@@ -124,11 +131,9 @@ def _run(
         node = graph.root[seen[:, 0]]
     for step in range(horizon):
         if (node == IMPOSSIBLE).any():
-            raise InputError(
-                "The world produced an observation that cannot happen in the agent's own model, so the agent has no "
-                "policy after it. Keep any believed probability away from 0 and 1."
-            )
-        live, state, node = live[node >= 0], state[node >= 0], node[node >= 0]
+            raise InputError(_UNFORESEEN)
+        going = (node >= 0) & available[node.clip(0), :, cell[live]].any(axis=1)
+        live, state, node = live[going], state[going], node[going]
         offered = available[node, :, cell[live]]
         named = offered & (np.arange(offered.shape[1]) == imposed[live, step, None])
         external = np.where(named.any(axis=1, keepdims=True), named, offered)

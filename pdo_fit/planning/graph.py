@@ -1,5 +1,6 @@
 """Enumerate the histories that an agent can reach, merging those that the future cannot tell apart."""
 
+from collections import defaultdict
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass
 from functools import cache, cached_property
@@ -8,10 +9,14 @@ from typing import Any
 import numpy as np
 
 from pdo_fit.errors import InputError
+from pdo_fit.planning.numerics import normalised
 
 ENDED, IMPOSSIBLE = -1, -2
 MAX_NODES = 20_000
 MAX_NODE_STATES = 1_000_000
+MAX_BELIEF_ENTRIES = 100_000_000  # in one level, over all probes
+# Beliefs are equal if each probability agrees to this share of itself, which keeps near-certain beliefs apart.
+_EQUAL = 1e-9
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,15 +53,25 @@ class Graph:
         return int(self.offsets[-1])
 
 
-def log_key(belief: np.ndarray) -> bytes:
-    """Equal for equal beliefs. Rounding logarithms, not probabilities, keeps near-certain beliefs apart."""
-    with np.errstate(divide="ignore"):
-        return (np.log(belief).round(9) + 0.0).tobytes()
+class _Frontier:
+    """The nodes of the level that is being found. Beliefs are `[state, probe]`."""
 
+    def __init__(self, shape: tuple[int, int]) -> None:
+        self.nodes: list[tuple[Hashable, np.ndarray]] = []
+        self._alike: dict[Hashable, list[int]] = defaultdict(list)
+        self._weights = np.random.default_rng(0).dirichlet(np.ones(shape[0] * shape[1]))
 
-def support_key(belief: np.ndarray) -> bytes:
-    """Equal for beliefs that allow the same states: enough to tell which histories are possible."""
-    return (belief > 0).tobytes()
+    def place(self, context: Hashable, belief: np.ndarray) -> int:
+        """The node with this context and belief, which is added if it is new."""
+        # One rounded number finds the candidates. Rounding each of thousands would often part equal beliefs.
+        summary = self._weights @ np.log(np.where(belief > 0, belief, 2)).ravel()
+        alike = self._alike[context, round(float(summary), 6)]
+        for node in alike:
+            if (np.abs(self.nodes[node][1] - belief) <= _EQUAL * belief).all():
+                return node
+        alike.append(len(self.nodes))
+        self.nodes.append((context, belief))
+        return alike[-1]
 
 
 def build_graph(
@@ -64,7 +79,7 @@ def build_graph(
     start: Hashable,
     offered: Callable[[Any], list[int]],
     advance: Callable[[Any, int | None, int], Hashable | None],
-    key: Callable[[np.ndarray], bytes] = log_key,
+    by_support: bool = False,
 ) -> Graph:
     """Walk forward from the start. Histories merge if their contexts are equal, and their beliefs at every probe.
 
@@ -73,7 +88,7 @@ def build_graph(
         start: The context before anything has happened.
         offered: The actions on offer in a context.
         advance: The context after an action (None for the first observation) and an observation; None at the end.
-        key: Which beliefs count as equal.
+        by_support: Count beliefs as equal if they allow the same states: enough to tell which histories are possible.
     """
     offered, advance = cache(offered), cache(advance)
     n_probes = max(array.shape[-1] for array in dynamics.values())
@@ -82,26 +97,24 @@ def build_graph(
     initial = np.broadcast_to(dynamics["initial"], (n_states, n_probes))
     limit = min(MAX_NODES, MAX_NODE_STATES // n_states)
     levels: list[Level] = []
-    frontier: dict[tuple[Hashable, bytes], tuple[int, Hashable, np.ndarray]] = {}
+    frontier = _Frontier((n_states, n_probes))
     n_nodes = 0
 
     def node(context: Hashable | None, mass: np.ndarray) -> int:
-        nonlocal n_nodes
         if context is None:
             return ENDED
-        total = mass.sum(axis=0)
-        belief = mass / np.where(total > 0, total, 1)
-        name = (context, key(belief))
-        if name not in frontier:
-            n_nodes += 1
-            if n_nodes > limit:
-                raise InputError(
-                    f"The task is too large to solve exactly: its belief graph has more than {limit:,} decision "
-                    "nodes. Shorten the horizon, or let its rules name `memory` in place of `history`, so that "
-                    "histories merge."
-                )
-            frontier[name] = (len(frontier), context, belief)
-        return frontier[name][0]
+        place = frontier.place(context, normalised((mass > 0) * 1.0 if by_support else mass, axis=0))
+        if n_nodes + len(frontier.nodes) > limit:
+            raise InputError(
+                f"The task is too large to solve exactly: its belief graph has more than {limit:,} decision nodes. "
+                "Shorten the horizon, or let its rules name `memory` in place of `history`, so that histories merge."
+            )
+        if len(frontier.nodes) * mass.size > MAX_BELIEF_ENTRIES:
+            raise InputError(
+                f"The task is too large to solve exactly under so many different conditions: the beliefs at one move "
+                f"take more than {MAX_BELIEF_ENTRIES:,} numbers. Round the conditions, or shorten the horizon."
+            )
+        return place
 
     if "first_observation" in dynamics:
         masses = (initial[:, None] * dynamics["first_observation"]).swapaxes(0, 1)
@@ -109,15 +122,15 @@ def build_graph(
     else:
         root = [node(start, initial)]
 
-    while frontier:
-        current = list(frontier.values())
-        frontier.clear()
+    while current := frontier.nodes:
+        n_nodes += len(current)
+        frontier = _Frontier((n_states, n_probes))
         child = np.full((len(current), n_actions, n_observations), IMPOSSIBLE, np.int32)
-        for n, context, belief in current:
+        for n, (context, belief) in enumerate(current):
             for a in offered(context):
                 masses = (belief[:, None] * transition[a]).sum(axis=0)[:, None] * observation[a]
                 for o in np.flatnonzero(masses.any(axis=(0, 2))).tolist():
                     child[n, a, o] = node(advance(context, a, o), masses[:, o])
-        _, contexts, beliefs = zip(*current, strict=True)
+        contexts, beliefs = zip(*current, strict=True)
         levels.append(Level(contexts, np.array([belief[:, 0] for belief in beliefs]), child))
     return Graph(tuple(levels), np.array(root), n_probes == 1)

@@ -44,7 +44,8 @@ def over_paths(problem: Problem, root: np.ndarray, utilities: Sequence[ByNode], 
             after = np.stack(np.broadcast_arrays(*rest)).reshape(*children.shape, allowed.shape[1], -1).swapaxes(1, 2)
             possible = allowed & (offered[:, None] & (children != IMPOSSIBLE)[..., None])[:, None, None]
             terms = beta * utility.distinct[utility.which[node]] + after[:, None]
-            later.append(logsumexp(np.where(possible, terms, -np.inf), axis=(0, 2, 3)))
+            total = logsumexp(np.where(possible, terms, -np.inf), axis=(0, 2, 3))
+            later.append(np.where(offered.any(axis=0), total, 0.0))
     nodes, mass = first_states(problem, root)
     return logsumexp(np.where(mass > 0, np.stack(np.broadcast_arrays(*later))[nodes], -np.inf), axis=(0, 1))
 
@@ -132,13 +133,27 @@ def _moved(now: _Branches, step: Step, utility: ByNode, beta: np.ndarray, log_po
     else:
         gained = payoff[:, 0, 0]
     possible = (outcome > 0) & _pick(step.available, node, action)
-    return _Branches(
+    moved = _Branches(
         now.sequence[branch] * child.shape[1] + action,
         child[node, action, seen],
         now.mass[branch] * _pick(np.exp(log_policy), node, action) * outcome,
         np.where(possible, now.log_weight[branch] + beta * gained, -np.inf),
         excess,
     )
+    return moved if step.goes_on is None else _split_at_ends(moved, np.asarray(step.goes_on))
+
+
+def _split_at_ends(branches: _Branches, goes_on: np.ndarray) -> _Branches:
+    """Where only some trials of the batch go on, the others get a branch of their own, which has ended."""
+    going = goes_on[branches.node.clip(0)] | (branches.node == ENDED)[:, None]
+
+    def only(trials: np.ndarray) -> _Branches:
+        kept = branches._replace(mass=branches.mass * trials, log_weight=np.where(trials, branches.log_weight, -np.inf))
+        return kept.take(trials.any(axis=1))
+
+    ended = only(~going)
+    ended = ended._replace(node=np.full_like(ended.node, ENDED))
+    return _Branches(*map(np.concatenate, zip(only(going), ended, strict=True)))
 
 
 def _merged(branches: _Branches, log_scale: np.ndarray) -> tuple[_Branches, np.ndarray]:

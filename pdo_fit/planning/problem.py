@@ -37,6 +37,8 @@ class Step:
     state_utility: ByNode  # each [state, action, batch]
     available: Array
     log_prior: Array
+    # `[node of the next level, batch]`: whether anything is on offer there. None if something always is.
+    goes_on: Array | None
 
     @cached_property
     def predicted(self) -> Array:
@@ -73,6 +75,8 @@ class Step:
 
     def expect(self, later: Array) -> Array:
         """`sum_o P(o | h, a) * later(h, a, o)`, for `later` on the next level's `[node, batch]`; 0 where trials end."""
+        if self.goes_on is not None:
+            later = namespace(self.goes_on, later).where(self.goes_on, later, 0.0)
         child = self.level.child
         n_nodes, n_actions, _ = child.shape
         if isinstance(self.outcome, np.ndarray) and n_nodes * n_actions * len(later) <= _DENSE:
@@ -112,10 +116,12 @@ def assemble(
     utilities: Sequence[ByNode],
     available: Sequence[Array],
     log_priors: Sequence[Array],
+    ends_without_offer: bool = True,
 ) -> Problem:
     """Put numbers on a graph.
 
-    Beliefs are the graph's own where the dynamics are constants, and recomputed otherwise.
+    Beliefs are the graph's own where the dynamics are constants, and recomputed otherwise. A trial ends at a node
+    where its conditions offer no action.
     """
     constant = graph.one_probe and all(
         isinstance(array, np.ndarray) and array.shape[-1] == 1 for array in dynamics.values()
@@ -126,8 +132,10 @@ def assemble(
         mass = _gathered(mass * dynamics["first_observation"].swapaxes(0, 1)[seen], graph.root[seen])
     start = mass.sum(axis=1)
 
+    later = zip(graph.levels[1:], available[1:], strict=True)
+    goes_on = [_any_offer(level, mask) if ends_without_offer else None for level, mask in later] + [None]
     steps: list[Step] = []
-    for level, own, *numbers in zip(graph.levels, in_use, utilities, available, log_priors, strict=True):
+    for level, own, *numbers in zip(graph.levels, in_use, utilities, available, log_priors, goes_on, strict=True):
         if steps and not constant:
             node, action, seen = edges = np.nonzero(steps[-1].level.child >= 0)
             mass = steps[-1].predicted[node, action] * steps[-1].in_use["observation"].swapaxes(1, 2)[action, seen]
@@ -136,6 +144,13 @@ def assemble(
             Step(level, dynamics, own, level.belief[..., None] if constant else normalised(mass, axis=1), *numbers)
         )
     return Problem(tuple(steps), start)
+
+
+def _any_offer(level: Level, available: Array) -> Array | None:
+    offers = available.any(axis=1)
+    if isinstance(offers, np.ndarray) and offers.all():
+        return None
+    return namespace(offers).broadcast_to(offers, (len(level), offers.shape[-1]))
 
 
 def _gathered(mass: Array, node: np.ndarray) -> Array:

@@ -39,7 +39,7 @@ def unfold(problem: Problem, root: np.ndarray, utilities: Sequence[ByNode]) -> t
     odds = np.asarray(dynamics["transition"][:, :, :, None] * dynamics["observation"][:, None])[..., 0]
 
     def grow(path: Path, node: int, chance: float, so_far: Leaf) -> Fork:
-        if node == ENDED:
+        if node == ENDED or not _row(problem.steps[len(path) - 1].available, node).any():
             leaves[path] = so_far
             if len(leaves) > MAX_PATHS:
                 raise TooManyPathsError(

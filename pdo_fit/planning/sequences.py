@@ -83,6 +83,8 @@ def _moved(step: Step, reach: _Reach, chance: Array) -> _Reach:
     pairs = np.stack([reach.sequence[entry] * child.shape[1] + action, child[entry, action, seen]])
     distinct, which = np.unique(pairs, axis=1, return_inverse=True)
     mass = chance[entry, action] * step.outcome[reach.node[entry], action, seen]
+    if step.goes_on is not None:
+        mass = mass * step.goes_on[pairs[1]]
     return _Reach(distinct[0], distinct[1], _summed(mass, which.ravel(), distinct.shape[1]))
 
 

@@ -56,8 +56,10 @@ def evaluate(source: Any, values: Values, context: Mapping[str, Any] | None = No
     if len(distinct) <= _FEW:
         stacked = np.stack([_one(function, dict(zip(needed, row, strict=True))) for row in distinct], axis=-1)
     else:
+        # One that is the same in every trial stays a plain number, which the function may use in an `if`.
+        columns = [column if np.ptp(column) else column[0] for column in distinct.T]
         with jax.ensure_compile_time_eval():
-            stacked = np.asarray(_batched(function, dict(zip(needed, distinct.T, strict=True))))
+            stacked = np.asarray(_batched(function, dict(zip(needed, columns, strict=True))))
     return stacked if len(distinct) == 1 else stacked[..., which]
 
 

@@ -76,10 +76,20 @@ def utility(task: Any, array: Array) -> None:
         raise InputError("utility must be finite. To forbid an action, leave it out of `available`.")
 
 
+def _faulty_rows(array: Array) -> Array:
+    return ~((array >= 0).all(axis=-2) & (np.abs(array.sum(axis=-2) - 1) < 1e-6))
+
+
+def are_distributions(dynamics: Mapping[str, Array]) -> Array:
+    """`[batch]`: whether all rows of all the arrays are probability distributions."""
+    faults = [_faulty_rows(array).reshape(-1, array.shape[-1]).any(axis=0) for array in dynamics.values()]
+    return ~np.any(np.broadcast_arrays(*faults), axis=0)
+
+
 def distributions(dynamics: Mapping[str, Array]) -> None:
     """Each array's rows are probability distributions, for every trial of the batch."""
     for name, array in dynamics.items():
-        bad = ~((array >= 0).all(axis=-2) & (np.abs(array.sum(axis=-2) - 1) < 1e-6))
+        bad = _faulty_rows(array)
         if bad.any():
             *row, trial = np.argwhere(bad)[0]
             raise InputError(

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from pdo_fit.errors import InputError, require_known
+from pdo_fit.tasks.probes import varied
 from pdo_fit.tasks.quantities import Parameter
 
 HAZARD = Parameter(0.1, "probability", spread=1.5)
@@ -61,9 +62,7 @@ def learning_for(task: Any, state: Any, counts: Any, habit: Any, across_sessions
 
 
 def _starting_counts(task: Any, name: str, given: Any) -> np.ndarray:
-    rng = np.random.default_rng(0)
-    generic = {each: quantity.generic(rng, 4) for each, quantity in task._quantities.items()}
-    possible = task._dynamics(generic, world=True)[name].any(axis=-1)
+    possible = varied(task, [name], world=True)[name].any(axis=-1)
     given = [given] if isinstance(given, str) else given
     by_action = name != "initial" and isinstance(given, list | tuple) and all(isinstance(a, str) for a in given)
     if given is True or by_action:
@@ -78,8 +77,9 @@ def _starting_counts(task: Any, name: str, given: Any) -> np.ndarray:
         except (ValueError, TypeError):
             start = np.zeros(0)
     if start.shape != possible.shape or not (np.isfinite(start) & (start >= 0)).all() or not start.any():
+        forms = "true," if name == "initial" else "true, a list of actions,"
         raise InputError(
-            f"The counts of {name} must be true,{' a list of actions,' * (name != 'initial')} or starting counts of "
+            f"The counts of {name} must be {forms} or starting counts of "
             f"the shape {possible.shape} that are not negative and not all 0."
         )
     return start

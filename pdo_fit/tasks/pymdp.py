@@ -2,22 +2,33 @@
 
 import itertools
 import math
+import warnings
 from collections.abc import Sequence
 from functools import reduce
 from typing import Any
 
+import jax
 import numpy as np
 
-from pdo_fit.errors import InputError
+from pdo_fit.errors import FitWarning, InputError
 
 MAX_ENTRIES = 20_000_000
 Dependencies = Sequence[Sequence[int]] | None
 
 
 def flatten(
-    A: Any, B: Any, C: Any, D: Any, horizon: int, of_A: Dependencies, of_B: Dependencies, observe_first: bool
+    A: Any,
+    B: Any,
+    C: Any,
+    D: Any,
+    horizon: int,
+    of_A: Dependencies,
+    of_B: Dependencies,
+    observe_first: bool,
+    time_axis: int | None,
 ) -> dict[str, Any]:
     """The arguments of `Task`. Joint states, actions and observations count with the last part varying fastest."""
+    usual_axis = _usual_time_axis(A, B, C, D)
     A, B = _distributions("A", A, 2), _distributions("B", B, 3)
     states, controls, outcomes = [len(b) for b in B], [b.shape[-1] for b in B], [len(a) for a in A]
     D = [np.full(n, 1 / n) for n in states] if D is None else _distributions("D", D, 1)
@@ -36,7 +47,7 @@ def flatten(
     of_B = _dependencies("B", [b.shape[1:-1] for b in B], states, own if of_B is None else of_B)
     shows = reduce(_outer, [a[(slice(None), *joint[list(on)])] for a, on in zip(A, of_A, strict=True)]).T
     moves = [b[(slice(None), *joint[list(on)])][..., u] for b, on, u in zip(B, of_B, control, strict=True)]
-    preferences = _preferences(C, outcomes, horizon)
+    preferences = _preferences(C, outcomes, horizon, time_axis, usual_axis)
     return {
         "actions": _labels("a", [n for n in controls if n > 1] or [1]),
         "observations": _labels("o", outcomes),
@@ -94,19 +105,51 @@ def _dependencies(
     return found
 
 
-def _preferences(C: Any, outcomes: list[int], horizon: int) -> np.ndarray:
+def _usual_time_axis(*given: Any) -> int | None:
+    """Where the pymdp that made these arrays counts moves in C. Before 1.0 it kept object arrays, and since, JAX's."""
+    if any(isinstance(each, np.ndarray) and each.dtype == object for each in given):
+        return 1
+    return 0 if any(isinstance(leaf, jax.Array) for leaf in jax.tree.leaves(given)) else None
+
+
+def _time_axis(parts: list[np.ndarray], outcomes: list[int], horizon: int, usual: int | None) -> int:
+    """The axis over moves of the square tables in C, which their own shape does not tell."""
+    for part, n in zip(parts, outcomes, strict=True):
+        if part.ndim == 2 and n != horizon and part.shape in ((horizon, n), (n, horizon)) and min(part.shape) > 1:
+            return part.shape.index(horizon)
+    square = [i for i, part in enumerate(parts) if part.shape == (horizon, horizon) and (part != part.T).any()]
+    if usual is None and square:
+        warnings.warn(
+            f"C[{square[0]}] is square, so either axis could count the moves. It is read with a row for each move, as "
+            "in pymdp 1.0. Give C_time_axis=0 if that is right, or C_time_axis=1 if it has a column for each move, as "
+            "in earlier versions.",
+            FitWarning,
+            stacklevel=5,
+        )
+    return usual or 0
+
+
+def _preferences(
+    C: Any, outcomes: list[int], horizon: int, time_axis: int | None, usual_axis: int | None
+) -> np.ndarray:
     """`[move, 1, 1, observation]`, with one move if they do not change."""
     parts = [np.zeros(n) for n in outcomes] if C is None else _arrays("C", C)
     if len(parts) != len(outcomes):
         raise InputError(f"C must have one array for each of the {len(outcomes)} modalities of A, not {len(parts)}.")
+    if time_axis not in (None, 0, 1):
+        raise InputError(f"C_time_axis must be 0, for a row a move, or 1, for a column a move, not {time_axis!r}.")
+    if time_axis is None:
+        time_axis = _time_axis(parts, outcomes, horizon, usual_axis)
     total = np.zeros((1, 1))
     for i, (part, n) in enumerate(zip(parts, outcomes, strict=True)):
-        if part.shape not in ((n,), (1, n), (horizon, n)) or not np.isfinite(part).all():
+        by_row, by_column = part.shape in ((n,), (1, n), (horizon, n)), part.shape in ((n, 1), (n, horizon))
+        if not (by_row or by_column) or not np.isfinite(part).all():
             raise InputError(
-                f"C[{i}] must be finite, with the shape ({n},), or ({horizon}, {n}) for a row a move. Its shape is "
-                f"{part.shape}."
+                f"C[{i}] must be finite, with the shape ({n},), or ({horizon}, {n}) for a row a move, or "
+                f"({n}, {horizon}) for a column a move. Its shape is {part.shape}."
             )
-        total = total[:, :, None] + part.reshape(-1, 1, n)
+        rows = part.T if by_column and (time_axis == 1 or not by_row) else part
+        total = total[:, :, None] + rows.reshape(-1, 1, n)
         total = total.reshape(len(total), -1)
     return total[:, None, None]
 

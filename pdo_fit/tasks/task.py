@@ -4,13 +4,14 @@ import json
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, SupportsIndex
 
 import numpy as np
 
 from pdo_fit.errors import InputError, require_known
 from pdo_fit.tasks import arrays, checks, pymdp
 from pdo_fit.tasks.arrays import Values, arguments, call
+from pdo_fit.tasks.editions import edition_of
 from pdo_fit.tasks.learning import Learning, learning_for
 from pdo_fit.tasks.quantities import Array, Condition, Parameter, Quantity
 
@@ -52,7 +53,8 @@ class Task:
         conditions: The trial's settings, by name.
         believed: The agent's own `initial`, `first_observation`, `transition`, `observation` or `between`, where they
             differ.
-        available: Returns the names on offer, or a dict from each name to whether the conditions offer it.
+        available: Returns the names on offer, or a dict from each name to whether the conditions offer it. The trial
+            ends where nothing is on offer.
         ends: Whether the trial stops after a move. It may name that move's `action` and `observation`.
         remember: `(memory, action, observation) -> memory`, starting from `None`. Memories must be hashable.
         prior_policy: Returns a log-weight for each action, in place of the habits.
@@ -100,6 +102,13 @@ class Task:
     def __repr__(self) -> str:
         return f"<Task {self.name}: {', '.join(self.actions)}; up to {self.horizon} moves>"
 
+    def __reduce_ex__(self, protocol: SupportsIndex) -> str | tuple[Any, ...]:
+        """A built-in task is pickled as the call that makes it, since plain pickle cannot store its functions."""
+        if self._options is None:
+            return super().__reduce_ex__(protocol)
+        learning = self.learning.as_json if self.learning else None
+        return _made_again, (self.name, dict(self._options), dict(self.settings), learning)
+
     @classmethod
     def from_arrays(
         cls, initial: Array, transition: Array, observation: Array, utility: Array, horizon: int, **more: Any
@@ -130,6 +139,7 @@ class Task:
         A_dependencies: pymdp.Dependencies = None,
         B_dependencies: pymdp.Dependencies = None,
         observe_first: bool = False,
+        C_time_axis: int | None = None,
         **more: Any,
     ) -> "Task":
         """A task from pymdp's lists of arrays, without their batch axis.
@@ -139,15 +149,17 @@ class Task:
         Args:
             A: For each modality, `[outcome, *states]`.
             B: For each factor, `[next state, *states, control]`.
-            C: For each modality, the utility of each outcome, or a row of them for each move. None is all 0.
+            C: For each modality, the utility of each outcome, or a table of them over the moves. None is all 0.
             D: For each factor, its first state's probabilities. None is uniform.
             horizon: The moves in a trial.
             A_dependencies: For each modality, the factors of its state axes. Needed only if the shapes leave doubt.
             B_dependencies: The same for each factor. By default it depends on itself alone.
             observe_first: Whether the agent sees an outcome of its first state, before it moves.
+            C_time_axis: Which axis of a table in C counts the moves: 0 as in pymdp 1.0, or 1 as in earlier versions.
+                Needed only if the table is square.
             **more: Other arguments of `Task`, such as `actions` for labels of your own.
         """
-        flat = pymdp.flatten(A, B, C, D, horizon, A_dependencies, B_dependencies, observe_first)
+        flat = pymdp.flatten(A, B, C, D, horizon, A_dependencies, B_dependencies, observe_first, C_time_axis)
         return cls(horizon=horizon, **flat | more)
 
     def with_settings(self, **conditions: float) -> "Task":
@@ -187,6 +199,16 @@ class Task:
     def _built_in(self, options: Mapping[str, Any] | None) -> "Task":
         object.__setattr__(self, "_options", options)
         return self
+
+    def _edition(self) -> object:
+        """What to look graphs and compiled code up by: it changes when anything that the task's functions read does."""
+        edition = edition_of(self)
+        if self.__dict__.get("_checked") is not edition:
+            for cached in ("_quantities", "_n_states"):
+                self.__dict__.pop(cached, None)
+            self.__post_init__()
+            self.__dict__["_checked"] = edition
+        return edition
 
     @cached_property
     def _quantities(self) -> dict[str, Quantity]:
@@ -250,10 +272,8 @@ class Task:
                 "dict such as {'stay': True, 'ask': can_ask == 1} in place of using `if` on a condition."
             ) from error
         require_known(offers, self.actions, "action", "available")
-        if not offers:
-            raise InputError(
-                f"The task offers no action at move {context.step + 1}. Stop the trial with `ends` instead."
-            )
+        if not offers and not context.step:
+            raise InputError("The task offers no action at move 1. Let `available` offer at least one there.")
         return dict(offers) if isinstance(offers, Mapping) else dict.fromkeys(offers, True)
 
     def _advance(self, context: Context, action: str | None, observation: str) -> Context | None:
@@ -289,7 +309,10 @@ class Task:
 @cache
 def _with_settings(task: Task, settings: tuple[tuple[str, float], ...]) -> Task:
     # Compiled code is looked up by the task's identity, so equal requests get the same object.
-    return replace(task, settings=dict(settings))._built_in(task._options)
+    settled = replace(task, settings=dict(settings))._built_in(task._options)
+    if task._without_learning is not task:
+        settled.__dict__["_without_learning"] = task._without_learning.with_settings(**dict(settings))
+    return settled
 
 
 @cache
@@ -297,3 +320,12 @@ def _with_learning(task: Task, described: str) -> Task:
     learner = replace(task, learning=learning_for(task, **json.loads(described)))._built_in(task._options)
     learner.__dict__["_without_learning"] = task._without_learning
     return learner
+
+
+def _made_again(
+    name: str, options: dict[str, Any], settings: dict[str, float], learning: dict[str, Any] | None
+) -> Task:
+    from pdo_fit.tasks.loading import built_in  # the built-in tasks import this module
+
+    task = built_in(name)(**options).with_settings(**settings)
+    return task.with_learning(**learning) if learning else task

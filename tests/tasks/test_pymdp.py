@@ -101,3 +101,38 @@ def test_pymdp_counts_the_same_news_once_for_each_modality(pymdp):
     theirs = first_move(pymdp[0]([lamp, lamp], B, D=[jnp.asarray(each) for each in D]), D, 2)
     assert ours["a1"] / ours["a0"] == pytest.approx(2)
     assert theirs[1] / theirs[0] == pytest.approx(4)
+
+
+def object_array(*parts):
+    array = np.empty(len(parts), object)
+    for i, part in enumerate(parts):
+        array[i] = part
+    return array
+
+
+BY_MOVE = np.array([[0.0, 1.0], [2.0, 3.0]])
+STILL = np.eye(2)[..., None]
+
+
+@pytest.mark.parametrize(
+    "given",
+    [
+        {"A": object_array(np.eye(2)), "C": object_array(BY_MOVE.T)},
+        {"A": object_array(np.eye(2)), "C": object_array(BY_MOVE), "C_time_axis": 0},
+        {"A": [np.eye(2)], "C": [BY_MOVE.T], "C_time_axis": 1},
+        {"A": [np.eye(2)], "C": [jnp.asarray(BY_MOVE)]},
+        {"A": [np.eye(2), np.full((3, 2), 1 / 3)], "C": [BY_MOVE.T, np.zeros((3, 2))]},
+        {"A": [np.eye(2), np.full((3, 2), 1 / 3)], "C": [BY_MOVE, np.zeros((2, 3))]},
+    ],
+)
+@pytest.mark.filterwarnings("error")
+def test_preferences_that_change_are_read_in_either_layout(given):
+    task = pf.Task.from_pymdp(B=[STILL], D=[[0, 1]], horizon=2, **given)
+    assert pf.solve(task).expected_utility == pytest.approx(1 + 3)
+
+
+def test_a_square_table_of_unknown_layout_draws_a_warning():
+    with pytest.warns(pf.FitWarning, match="C_time_axis") as caught:
+        task = pf.Task.from_pymdp([np.eye(2)], [STILL], [BY_MOVE], [[0, 1]], 2)
+    assert caught[0].filename == __file__
+    assert pf.solve(task).expected_utility == pytest.approx(1 + 3)
