@@ -53,9 +53,15 @@ def covariate(table: pd.DataFrame, name: str) -> pd.Series:
 
 
 def code(variable: Variable, table: pd.DataFrame, levels: Mapping[str, Sequence[Any]]) -> Coding:
-    """Decide from the data how a variable is coded. `levels` orders a factor's levels, and makes a number a factor."""
+    """Decide from the data how a variable is coded. `levels` orders a factor's levels, and makes a number a factor.
+
+    A pandas category is a factor too. An ordered one gives the order of the levels that `levels` leaves out.
+    """
     name = variable.column
     values = covariate(table, name)
+    if isinstance(values.dtype, pd.CategoricalDtype):
+        in_order = values.cat.remove_unused_categories().cat.categories if values.cat.ordered else []
+        levels = {name: [*levels.get(name, ()), *in_order]}
     pairs = pd.DataFrame({"who": table["participant"], "value": values}).drop_duplicates()
     within = bool(pairs["who"].duplicated().any())
     if pairs["value"].nunique() < 2:
@@ -113,7 +119,12 @@ def key(variable: Variable) -> str:
     return f"{variable.function}({variable.column})"
 
 
+def without_categories(values: pd.Series) -> pd.Series:
+    return values.astype(values.cat.categories.dtype) if isinstance(values.dtype, pd.CategoricalDtype) else values
+
+
 def _score(variable: Variable, values: pd.Series) -> np.ndarray:
+    values = without_categories(values)
     if not pd.api.types.is_numeric_dtype(values):
         raise InputError(f"A formula uses {variable} as a number, but it holds text such as '{values.iloc[0]}'.")
     if variable.function == "log" and (values <= 0).any():

@@ -1,6 +1,7 @@
 """A model's effects on the natural scale, and the fixed parameters that could mimic them."""
 
 import itertools
+import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -8,9 +9,9 @@ import numpy as np
 import pandas as pd
 
 from pdo_fit.errors import InputError, listed
-from pdo_fit.inference.coding import column_values, key
+from pdo_fit.inference.coding import key
 from pdo_fit.inference.defaults import link_centres
-from pdo_fit.inference.formulas import Variable
+from pdo_fit.inference.formulas import Term, Variable
 from pdo_fit.inference.identifiability import generic_information, typical_groups
 from pdo_fit.inference.layout import Draw, Layout
 from pdo_fit.inference.likelihood import likelihood_of
@@ -31,69 +32,90 @@ COLUMNS = [
     "p_positive",
     "mimics",
     "text",
+    "step",
+    "step_estimate",
+    "step_lower",
+    "step_upper",
 ]
 _ALL_PAIRS = 4  # with more levels than this, each is compared with the reference alone
 
 
-class Comparison(NamedTuple):
+class Change(NamedTuple):
+    """Of one variable, in coded values."""
+
     variable: Variable
     level: float
     reference: float
+
+
+class Comparison(NamedTuple):
+    """One change, or the interaction of several."""
+
+    parameter: str
+    changes: tuple[Change, ...]
     given: dict[Variable, float]
+
+    def corners(self) -> Iterator[tuple[int, dict[Variable, float]]]:
+        """The settings whose signed sum is the difference, or the difference of differences."""
+        for ends in itertools.product(*(((1, each.level), (-1, each.reference)) for each in self.changes)):
+            held = {change.variable: value for change, (_, value) in zip(self.changes, ends, strict=True)}
+            yield math.prod(sign for sign, _ in ends), self.given | held
+
+
+class Effect(NamedTuple):
+    kind: str
+    estimate: float
+    lower: float
+    upper: float
+    p_positive: float
 
 
 def contrasts(setup: Setup, draws: Draw) -> pd.DataFrame:
-    """For the typical participant. Other factors are averaged on the link scale, or held at the level in `given`."""
-    layout = setup.layout
-    wanted = _wanted(setup)
+    """For the typical participant. Other factors are averaged on the link scale, or held at the level in `given`.
+
+    A score's `estimate` is for a rise of 1. The `step_` columns and the sentence are for the rise in `step`.
+    """
+    layout, wanted = setup.layout, _comparisons(setup)
     mimics = find_mimics(setup) if wanted else {}
     rows = []
-    for name, (variable, level, reference, given) in wanted:
-        link, coding = setup.spec.player.parameters[name].link, layout.codings[variable]
-        high, low = (_typical(setup, draws, name, {**given, variable: value}) for value in (level, reference))
-        ratio = link.name == "log"
-        values = np.exp(high - low) if ratio else link.inverse(high) - link.inverse(low)
-        lower, upper = describe(values[..., None]).loc[0, ["lower", "upper"]]
-        estimate, p_positive = float(np.median(values)), float((high > low).mean())
-        names = [coding.levels[int(value)] for value in (level, reference)] if coding.levels else ["+1", ""]
+    for comparison in wanted:
+        name, changes, given = comparison
+        stepped = comparison._replace(changes=tuple(_in_a_readable_step(layout, each) for each in changes))
+        effect = _effect(setup, draws, comparison)
+        step_effect = effect if stepped == comparison else _effect(setup, draws, stepped)
+        predictor = ":".join(str(each.variable) for each in changes)
+        (level, reference), (step, _) = _names(layout, changes), _names(layout, stepped.changes)
         held = cell_labels(layout, pd.DataFrame([{key(each): value for each, value in given.items()}]), given)[0]
-
-        size = f"{estimate:.3g} times" if ratio else f"{abs(estimate):.3g} {'above' if estimate > 0 else 'below'}"
-        if coding.levels:
-            text = f"With {variable} = {names[0]}, {name} is {size} its value with {variable} = {names[1]}"
-        else:
-            text = f"With {variable} higher by 1, {name} is {size} what it was"
-        sure = max(p_positive, 1 - p_positive)
-        text += f"{f', where {held}' if held else ''} (95% interval {lower:.3g} to {upper:.3g}; probability that it is "
-        text += f"{'higher' if p_positive > 0.5 else 'lower'}: {'over 0.999' if sure > 0.999 else f'{sure:.3f}'})."
+        text = _sentence(layout, stepped, held, step_effect)
         if mimics[name]:
             text += (
                 f" On this design, a difference in {listed(mimics[name])}, which the model holds fixed, could mimic "
                 "this."
             )
-        kind = "ratio" if ratio else "difference"
-        rows.append(
-            (name, str(variable), *names, held, kind, estimate, lower, upper, p_positive, ", ".join(mimics[name]), text)
-        )
+        in_steps = step, step_effect.estimate, step_effect.lower, step_effect.upper
+        rows.append((name, predictor, level, reference, held, *effect, ", ".join(mimics[name]), text, *in_steps))
     return pd.DataFrame(rows, columns=COLUMNS)
 
 
 def contrast_weights(setup: Setup) -> np.ndarray:
     """`[row of the contrasts table, shared]`. Times a draw's `shared`, a row gives its contrast on the link scale."""
-    layout, wanted = setup.layout, _wanted(setup)
-    weights = np.zeros((len(wanted), len(layout.shared)))
-    for row, (name, (variable, level, reference, given)) in zip(weights, wanted, strict=True):
-        high, low = (_weights(layout, name, {**given, variable: value}) for value in (level, reference))
-        row[:] = high - low
-    return weights
+    rows = [_link_weights(setup.layout, each) for each in _comparisons(setup)]
+    return np.reshape(rows, (len(rows), len(setup.layout.shared)))
 
 
-def _wanted(setup: Setup) -> list[tuple[str, Comparison]]:
-    formulas = setup.spec.formulas
-    return [(name, each) for name in formulas for each in _comparisons(setup.layout, formulas[name].terms)]
+def _link_weights(layout: Layout, comparison: Comparison) -> np.ndarray:
+    return np.sum([sign * _weights(layout, comparison.parameter, held) for sign, held in comparison.corners()], axis=0)
 
 
-def _comparisons(layout: Layout, terms: tuple[tuple[Variable, ...], ...]) -> Iterator[Comparison]:
+def _comparisons(setup: Setup) -> list[Comparison]:
+    """Every predictor's, then every interaction's, without those that the formula rules out."""
+    layout, formulas = setup.layout, setup.spec.formulas
+    every = [each for name in formulas for each in _of_predictors(layout, name, formulas[name].terms)]
+    every += [each for name in formulas for each in _of_interactions(layout, name, formulas[name].terms)]
+    return [each for each in every if _link_weights(layout, each).any()]
+
+
+def _of_predictors(layout: Layout, name: str, terms: tuple[Term, ...]) -> Iterator[Comparison]:
     for variable in dict.fromkeys(each for term in terms for each in term):
         n_levels = len(layout.codings[variable].levels) or 2
         pairs = [
@@ -101,7 +123,96 @@ def _comparisons(layout: Layout, terms: tuple[tuple[Variable, ...], ...]) -> Ite
         ]
         crossed = dict.fromkeys(each for term in terms if variable in term for each in term if each != variable)
         held = [{other: value} for other in crossed for value in _settings(layout, other)]
-        yield from (Comparison(variable, *pair, given) for given in [{}, *held] for pair in pairs)
+        yield from (Comparison(name, (Change(variable, *pair),), given) for given in [{}, *held] for pair in pairs)
+
+
+def _of_interactions(layout: Layout, name: str, terms: tuple[Term, ...]) -> Iterator[Comparison]:
+    """Each level is compared with its reference alone."""
+    for term in terms:
+        if len(term) > 1:
+            changes = [
+                [Change(each, level, 0) for level in range(1, len(layout.codings[each].levels) or 2)] for each in term
+            ]
+            yield from (Comparison(name, each, {}) for each in itertools.product(*changes))
+
+
+def _in_a_readable_step(layout: Layout, change: Change) -> Change:
+    """A score goes from one of its two values to the other, or else rises by a round number near its sd."""
+    coding = layout.codings[change.variable]
+    if coding.levels or change.variable.function == "scale":
+        return change
+    if _settings(layout, change.variable):
+        return change._replace(level=coding.size)
+    power = 10.0 ** math.floor(math.log10(coding.size))
+    step = min((power * each for each in (1, 2, 5, 10)), key=lambda each: abs(math.log(each / coding.size)))
+    values = layout.profiles[key(change.variable)].to_numpy() + coding.centre
+    whole_numbers = coding.size > 0.1 and np.allclose(values, values.round(), rtol=0)
+    return change._replace(level=max(step, 1.0) if whole_numbers else step)
+
+
+def _effect(setup: Setup, draws: Draw, comparison: Comparison) -> Effect:
+    link = setup.spec.player.parameters[comparison.parameter].link
+    corners = [(sign, _typical(setup, draws, comparison.parameter, held)) for sign, held in comparison.corners()]
+    on_link_scale = np.sum([sign * values for sign, values in corners], axis=0)
+    if link.name == "log":
+        kind, values, higher = "ratio", np.exp(on_link_scale), on_link_scale > 0
+    else:
+        kind, values = "difference", np.sum([sign * link.inverse(values) for sign, values in corners], axis=0)
+        # A difference of differences in a probability need not have the sign of that in its logit.
+        higher = (values if len(comparison.changes) > 1 else on_link_scale) > 0
+    lower, upper = describe(values[..., None]).loc[0, ["lower", "upper"]]
+    return Effect(kind, float(np.median(values)), lower, upper, float(higher.mean()))
+
+
+def _ends(layout: Layout, change: Change) -> tuple[str, str]:
+    """The names of a factor's two levels, or a score's `+1` and `+0`."""
+    if levels := layout.codings[change.variable].levels:
+        return levels[int(change.level)], levels[int(change.reference)]
+    return f"+{change.level:.10g}", "+0"
+
+
+def _names(layout: Layout, changes: tuple[Change, ...]) -> tuple[str, str]:
+    """The table's `level` and `reference`. A score alone has no reference."""
+    levels, references = zip(*(_ends(layout, each) for each in changes), strict=True)
+    if len(changes) == 1 and not layout.codings[changes[0].variable].levels:
+        return levels[0], ""
+    return ":".join(levels), ":".join(references)
+
+
+def _sentence(layout: Layout, comparison: Comparison, held: str, effect: Effect) -> str:
+    def situation(change: Change) -> tuple[str, str]:
+        """What is changed, and the other side of the comparison if it has a name."""
+        if not layout.codings[change.variable].levels:
+            return f"{change.variable} higher by {change.level:,.10g}", ""
+        level, reference = _ends(layout, change)
+        return f"{change.variable} = {level}", f"{change.variable} = {reference}"
+
+    def phrase(change: Change) -> str:
+        changed, other = situation(change)
+        return f"{changed} (against {_ends(layout, change)[1]})" if other else changed
+
+    # Enough digits to tell the interval's ends apart.
+    digits = next((n for n in range(3, 10) if f"{effect.lower:.{n}g}" != f"{effect.upper:.{n}g}"), 3)
+    size, lower, upper = (f"{each:.{digits}g}" for each in (abs(effect.estimate), effect.lower, effect.upper))
+    if effect.kind == "ratio":
+        size += " times"
+    else:
+        size += " above" if effect.estimate > 0 else " below"
+
+    *inner, outer = comparison.changes
+    changed, other = situation(outer)
+    subject = comparison.parameter
+    if len(inner) == 1:
+        subject = f"the {effect.kind} in {subject} for {phrase(inner[0])}"
+    elif inner:
+        subject = f"the interaction of {listed(map(phrase, inner))} on {subject}"
+    text = f"With {changed}, {subject} is {size} " + (f"its value with {other}" if other else "what it was")
+    if held:
+        text += f", where {held}"
+    sure = max(effect.p_positive, 1 - effect.p_positive)
+    direction = "higher" if effect.p_positive > 0.5 else "lower"
+    probability = "over 0.999" if sure > 0.999 else f"{sure:.3f}"
+    return f"{text} (95% interval {lower} to {upper}; probability that it is {direction}: {probability})."
 
 
 def _settings(layout: Layout, variable: Variable) -> list[float]:
@@ -123,12 +234,16 @@ def _typical(setup: Setup, draws: Draw, name: str, held: dict[Variable, float]) 
 def _weights(layout: Layout, name: str, held: dict[Variable, float]) -> np.ndarray:
     """Each shared unknown's part in `_typical`."""
     weights = np.zeros(len(layout.shared))
-    for j, unknown in enumerate(layout.coefficients):
-        if unknown.parameter == name:
-            weights[j] = 1.0
-            for part in unknown.column:
-                values = [held[part[0]]] if part[0] in held else _settings(layout, part[0]) or [0.0]
-                weights[j] *= column_values((part,), pd.DataFrame({key(part[0]): values})).mean()
+    own = {j: unknown.column for j, unknown in enumerate(layout.coefficients) if unknown.parameter == name}
+    variables = {variable for column in own.values() for variable, _ in column}
+    settings = {each: [held[each]] if each in held else _settings(layout, each) or [0.0] for each in variables}
+
+    def average(variable: Variable, level: int | None) -> float:
+        values = settings[variable]
+        return (sum(values) if level is None else values.count(level)) / len(values)
+
+    for j, column in own.items():
+        weights[j] = math.prod(average(*part) for part in column)
     return weights
 
 

@@ -16,6 +16,7 @@ import pdo_fit
 from pdo_fit.errors import Finding, InputError, require_known
 from pdo_fit.inference import approximate, diagnostics, nuts, summaries
 from pdo_fit.inference.arviz_versions import bulk_ess
+from pdo_fit.inference.coding import key
 from pdo_fit.inference.hierarchy import prior_draws
 from pdo_fit.inference.layout import Draw
 from pdo_fit.inference.plain import Plain
@@ -29,6 +30,8 @@ PRIOR_DRAWS = 1_000
 # Unless the user chose one, each target is tried in turn until there are no divergences.
 _TARGETS = (0.8, 0.95, 0.99)
 _MOST_GROWTH = 20
+_COUNTS = {"chains": (1, 1_000), "draws": (10, 1_000_000), "warmup": (10, 1_000_000), "min_ess": (0, 1_000_000)}
+_MOST_GIGABYTES = 8
 _PACKAGES = ("jax", "numpyro", "arviz", "numpy", "pandas", "formulae")
 _LATENT_AXES = {
     "shared": ["unknown"],
@@ -53,8 +56,10 @@ class Sampler:
     def __post_init__(self) -> None:
         require_known([self.method], ["nuts", "map", "svi"], "method")
         require_known([self.parameterisation], ["whitened", "plain"], "parameterisation")
-        for name, least in (("chains", 1), ("draws", 10), ("warmup", 10), ("min_ess", 0)):
-            check_count(name, getattr(self, name), least)
+        for name, (least, most) in _COUNTS.items():
+            check_count(name, count := getattr(self, name), least)
+            if count > most:
+                raise InputError(f"{name} is {count:,}, and the limit is {most:,}. Ask for fewer.")
         if self.target_accept is not None and not 0 < self.target_accept < 1:
             raise InputError(f"target_accept must lie between 0 and 1, such as 0.95, but is {self.target_accept}.")
 
@@ -83,6 +88,7 @@ def progress_bar(shown: bool) -> Progress:
 
 def fit(setup: Setup, sampler: Sampler, seed: int, progress: bool = False) -> Result:
     started = time.perf_counter()
+    _require_room(setup, sampler)
     rng, prior_rng = np.random.default_rng(seed).spawn(2)
     quick = sampler.approximate
     samples, used, findings = _approximate(setup, sampler, rng) if quick else _sample(setup, sampler, rng, progress)
@@ -122,6 +128,27 @@ def fit(setup: Setup, sampler: Sampler, seed: int, progress: bool = False) -> Re
     return Result(groups, tables, about)
 
 
+def _most_draws(setup: Setup) -> int:
+    """Over all chains. A draw holds every unknown, and each participant's values in the posterior and in the table."""
+    layout = setup.layout
+    unknowns = len(layout.shared) + len(layout.spreads) + len(layout.pairs)
+    unknowns += len(layout.personal) * len(layout.participants)
+    values = len(layout.parameters) * len(layout.participants)
+    for formula in setup.spec.formulas.values():
+        cells = ["who", *map(key, summaries.discrete_within(layout, formula.variables))]
+        values += len(layout.profiles[cells].drop_duplicates())
+    return _MOST_GIGABYTES * 10**9 // (np.dtype(float).itemsize * (unknowns + values))
+
+
+def _require_room(setup: Setup, sampler: Sampler) -> None:
+    wanted, most = int(sampler.draws) * (1 if sampler.approximate else int(sampler.chains)), _most_draws(setup)
+    if wanted > most:
+        raise InputError(
+            f"{wanted:,} draws of this model would take {_MOST_GIGABYTES * wanted / most:,.1f} GB of memory, and the "
+            f"limit is {_MOST_GIGABYTES} GB. Ask for at most {most:,} draws over all chains."
+        )
+
+
 Outcome = tuple[nuts.Samples, dict[str, Any], list[Finding]]
 
 
@@ -156,7 +183,8 @@ def _draws_wanted(setup: Setup, sampler: Sampler, samples: nuts.Samples) -> int:
         return 0
     # A low estimate of the ESS is a noisy one, so a round at most triples the draws.
     growth = min(1.15 * sampler.min_ess / max(ess, 1) - 1, 2)
-    return min(int(np.ceil(so_far * growth)), _MOST_GROWTH * sampler.draws - so_far)
+    most = min(_MOST_GROWTH * sampler.draws, _most_draws(setup) // sampler.chains, _COUNTS["draws"][1])
+    return min(int(np.ceil(so_far * growth)), most - so_far)
 
 
 def _approximate(setup: Setup, sampler: Sampler, rng: np.random.Generator) -> Outcome:

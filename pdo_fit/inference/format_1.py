@@ -1,4 +1,4 @@
-"""What formulas meant in the fits and studies that were stored in format 1. Their draws depend on it: do not mend it.
+"""What formulas and priors meant in fits and studies stored in format 1. Their draws depend on it: do not mend it.
 
 There, all brackets over one grouping were joined, and `formulae` expanded the terms and chose the columns. It
 evaluates calls, so it sees aliases and never a user's text.
@@ -15,6 +15,7 @@ import pandas as pd
 
 from pdo_fit.errors import InputError
 from pdo_fit.inference.formulas import Column, Formula, Term, Variable, Varying, formula_of, with_aliases
+from pdo_fit.inference.priors import Prior
 
 
 @lru_cache(maxsize=256)
@@ -63,3 +64,13 @@ def columns_of(terms: tuple[Term, ...], n_levels: Mapping[Variable, int]) -> lis
         )
         for name in names.columns
     ]
+
+
+def bounded(prior: Prior | None) -> Prior | None:
+    """A TruncatedNormal's open end lay 1,000 standard deviations out."""
+    if prior is None or not prior.open_ends:
+        return prior
+    loc, scale, low, high = prior.args
+    low = loc - 1e3 * scale if "low" in prior.open_ends else low
+    high = loc + 1e3 * scale if "high" in prior.open_ends else high
+    return Prior(prior.family, (loc, scale, low, high))

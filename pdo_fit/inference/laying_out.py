@@ -9,7 +9,7 @@ import pandas as pd
 from pdo_fit.choices.cells import column_name
 from pdo_fit.errors import InputError, listed, require_known
 from pdo_fit.inference import format_1
-from pdo_fit.inference.coding import Coding, code, column_label, key
+from pdo_fit.inference.coding import Coding, code, column_label, key, without_categories
 from pdo_fit.inference.columns import columns_of
 from pdo_fit.inference.formulas import Column, Term, Variable, Varying
 from pdo_fit.inference.layout import PARTICIPANT, Block, Layout, Spread, Unknown, find_profiles, mean_columns
@@ -27,6 +27,9 @@ def lay_out(spec: Specification, table: pd.DataFrame) -> Layout:
     require_known(levels, table.columns, "column", "levels")
     sd_by = {name: Variable(column_name(free.sd_by), "factor") for name, free in spec.free.items() if free.sd_by}
     variables = [*(variable for formula in formulas.values() for variable in formula.variables), *sd_by.values()]
+    if spec.format_1:  # which read a pandas category as its plain values
+        used = table.columns.intersection([variable.column for variable in variables])
+        table = table.assign(**{name: without_categories(table[name].dropna()) for name in used})
     codings = {variable: code(variable, table, levels) for variable in dict.fromkeys(variables)}
     groupings = {
         ":".join(group.grouping): group.grouping

@@ -12,6 +12,7 @@ from numpyro.infer.util import potential_energy
 
 from pdo_fit.inference.hierarchy import numpyro_model
 from pdo_fit.inference.layout import Draw
+from pdo_fit.inference.priors import unconstrain
 from pdo_fit.inference.setup import Setup
 from pdo_fit.tasks.quantities import Array
 
@@ -44,9 +45,9 @@ class Plain:
         )
         # Chains start within half a unit of zero, which for an intercept has to mean its prior's centre.
         for each in self.setup.layout.shared + self.setup.layout.personal:
-            if each.prior and not each.column and each.prior.scipy.support()[0] == -float("inf"):
+            if each.prior and not each.column:
                 name = f"{each.parameter}_separate" if each in self.setup.layout.personal else f"{each.parameter}_mean"
-                sites[name] += each.prior.scipy.median()
+                sites[name] += unconstrain(each.prior, each.prior.scipy.median())[0]
         return sites
 
     def log_density(self, position: Array) -> Array:

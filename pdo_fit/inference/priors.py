@@ -36,7 +36,7 @@ FAMILIES: dict[str, tuple[str, Callable[..., Any]]] = {
     "InverseGamma": ("concentration rate", lambda shape, rate: stats.invgamma(shape, 0, rate)),
 }
 _DEFAULTS = {"loc": 0.0, "scale": 1.0, "rate": 1.0}
-_OPEN_END = 1e3  # this many standard deviations out, a truncation is as good as none
+_OPEN_ENDS = {"low": -np.inf, "high": np.inf}  # of a TruncatedNormal that is not cut on that side
 
 
 @dataclass(frozen=True)
@@ -45,12 +45,25 @@ class Prior:
     args: tuple[float, ...]
 
     def __str__(self) -> str:
-        return f"{self.family}({', '.join(f'{arg:.4g}' for arg in self.args)})"
+        return self._written("{:.4g}")
 
     @property
     def exact(self) -> str:
         """Text that `as_prior` reads back to the same numbers."""
-        return f"{self.family}({', '.join(map(repr, self.args))})"
+        return self._written("{!r}")
+
+    def _written(self, number: str) -> str:
+        texts = [number.format(arg) for arg in self.args]
+        if self.open_ends:
+            ends = zip(_OPEN_ENDS, texts[2:], strict=True)
+            texts[2:] = [f"{end}={text}" for end, text in ends if end not in self.open_ends]
+        return f"{self.family}({', '.join(texts)})"
+
+    @property
+    def open_ends(self) -> tuple[str, ...]:
+        """Which of `low` and `high` a TruncatedNormal lacks."""
+        named = dict(zip(FAMILIES[self.family][0].split(), self.args, strict=True))
+        return tuple(end for end, infinity in _OPEN_ENDS.items() if named.get(end) == infinity)
 
     @property
     def scipy(self) -> Any:
@@ -58,11 +71,13 @@ class Prior:
 
     @property
     def numpyro(self) -> dist.Distribution:
-        return _distribution(self.family, self.args)
+        return _distribution(self.family, self.open_ends, self.args)
 
 
-def _distribution(family: str, args: Sequence[Array]) -> dist.Distribution:
-    return getattr(dist, family)(**dict(zip(FAMILIES[family][0].split(), args, strict=True)), validate_args=False)
+def _distribution(family: str, open_ends: tuple[str, ...], args: Sequence[Array]) -> dist.Distribution:
+    # NumPyro maps the real line onto the whole interval between two bounds, so an open end must be left out.
+    named = zip(FAMILIES[family][0].split(), args, strict=True)
+    return getattr(dist, family)(**{name: arg for name, arg in named if name not in open_ends}, validate_args=False)
 
 
 def as_prior(given: Any, where: str) -> Prior:
@@ -73,8 +88,7 @@ def as_prior(given: Any, where: str) -> Prior:
     names = FAMILIES[family][0].split()
     named = _DEFAULTS | named
     if family == "TruncatedNormal":
-        reach = _OPEN_END * named["scale"]
-        named = {"low": named["loc"] - reach, "high": named["loc"] + reach} | named
+        named = _OPEN_ENDS | named
     usage = f"{family}({', '.join(names)})"
     if any(name not in named or np.ndim(named[name]) for name in names):
         raise InputError(f"{where}: write {usage}, with one number for each argument.")
@@ -118,14 +132,17 @@ def _from_text(text: Any, where: str) -> tuple[str, dict[str, Any]]:
 class PriorVector:
     """Independent priors on the entries of a vector, a family at a time. Their numbers are data to compiled code."""
 
-    families: tuple[tuple[str, tuple[int, ...]], ...] = field(metadata={"static": True})
+    # Each family's name, open ends and entries.
+    families: tuple[tuple[str, tuple[str, ...], tuple[int, ...]], ...] = field(metadata={"static": True})
     args: tuple[Array, ...]  # for each family: [argument, entry]
 
     @classmethod
     def of(cls, priors: Sequence[Prior]) -> "PriorVector":
-        names = dict.fromkeys(prior.family for prior in priors)
-        families = tuple((name, tuple(i for i, prior in enumerate(priors) if prior.family == name)) for name in names)
-        return cls(families, tuple(np.array([priors[i].args for i in places]).T for _, places in families))
+        kinds = [(prior.family, prior.open_ends) for prior in priors]
+        families = tuple(
+            (*kind, tuple(i for i, each in enumerate(kinds) if each == kind)) for kind in dict.fromkeys(kinds)
+        )
+        return cls(families, tuple(np.array([priors[i].args for i in places]).T for *_, places in families))
 
     def constrain(self, free: Array) -> tuple[Array, Array]:
         """Map unbounded `[entry, ...]` into the priors' supports.
@@ -133,23 +150,25 @@ class PriorVector:
         Also returns the log-density of the unbounded values.
         """
         parts, log_density = [], jnp.zeros(())
-        for (family, places), args in zip(self.families, self.args, strict=True):
-            prior = _distribution(family, args.reshape(args.shape + (1,) * (free.ndim - 1)))
+        for (family, open_ends, places), args in zip(self.families, self.args, strict=True):
+            prior = _distribution(family, open_ends, args.reshape(args.shape + (1,) * (free.ndim - 1)))
             own = free if len(self.families) == 1 else free[np.array(places)]
             transform = dist.biject_to(prior.support)
             parts.append(transform(own))
             log_density += (prior.log_prob(parts[-1]) + transform.log_abs_det_jacobian(own, parts[-1])).sum()
         if len(parts) <= 1:
             return (parts[0] if parts else free), log_density
-        return jnp.concatenate(parts)[np.argsort([i for _, places in self.families for i in places])], log_density
+        return jnp.concatenate(parts)[np.argsort([i for *_, places in self.families for i in places])], log_density
 
 
 def unconstrain(prior: Prior, value: Array) -> tuple[Array, Array]:
     """The inverse of `PriorVector.constrain` for one prior, in NumPy, and the slope of the forward map there."""
     low, high = prior.scipy.support()
-    if np.isinf(low):
+    if np.isinf(low) and np.isinf(high):
         return value, np.ones_like(value)
     value = np.clip(value, *prior.scipy.ppf([1e-3, 1 - 1e-3]))
     if np.isinf(high):
-        return np.log(value), value
+        return np.log(value - low), value - low
+    if np.isinf(low):
+        return np.log(high - value), value - high
     return np.log((value - low) / (high - value)), (value - low) * (high - value) / (high - low)

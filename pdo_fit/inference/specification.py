@@ -1,7 +1,7 @@
 """What the user asks for: which parameters are fixed, which are free, and under which priors."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass, field
+from dataclasses import KW_ONLY, dataclass, field, replace
 from numbers import Real
 from typing import Any
 
@@ -10,6 +10,8 @@ from pdo_fit.errors import InputError, require_known
 from pdo_fit.inference import format_1
 from pdo_fit.inference.formulas import Formula, TooLargeError, parse_formula
 from pdo_fit.inference.priors import as_prior
+
+_PRIORS = ("mean", "effects", "sd")
 
 
 @dataclass(frozen=True)
@@ -35,7 +37,7 @@ class Free:
         if not isinstance(self.formula, str) or not isinstance(self.sd_by, str | None):
             raise InputError('formula and sd_by must be text, such as "1 + (1|participant)" and "group".')
         _require_readable(self.formula)
-        for role in ("mean", "effects", "sd"):
+        for role in _PRIORS:
             if (given := getattr(self, role)) is not None:
                 object.__setattr__(self, role, as_prior(given, f"The prior `{role}`"))
         if self.sd and self.sd.scipy.support()[0] < 0:
@@ -63,7 +65,7 @@ class Specification:
     parameters: Mapping[str, Free | float] = field(default_factory=dict)
     correlate: bool | Sequence[str] = False
     levels: Mapping[str, Sequence[Any]] = field(default_factory=dict)
-    # A model stored in format 1 keeps the meaning that its formulas had when it was fitted.
+    # A model stored in format 1 keeps the meaning that its formulas and priors had when it was fitted.
     format_1: bool = False
 
     def __post_init__(self) -> None:
@@ -93,7 +95,12 @@ class Specification:
     def free(self) -> dict[str, Free]:
         """In the order in which the agent lists its parameters."""
         given = self.parameters
-        return {name: free for name in self.player.parameters if isinstance(free := given.get(name), Free)}
+        free = {name: each for name in self.player.parameters if isinstance(each := given.get(name), Free)}
+        if self.format_1:
+            for name, each in free.items():
+                priors: dict[str, Any] = {role: format_1.bounded(getattr(each, role)) for role in _PRIORS}
+                free[name] = replace(each, **priors)
+        return free
 
     @property
     def formulas(self) -> dict[str, Formula]:

@@ -115,6 +115,10 @@ def contrasts(fit: Fitted, parameters: Names = None) -> Figure:
     if len(table) > _MOST_CONTRASTS:
         note += f" The first {_MOST_CONTRASTS} of {len(table)} contrasts are shown."
     table = table.head(_MOST_CONTRASTS)
+    if "step" in table:  # a table stored in format 1 has only a rise of 1
+        table = table.assign(
+            level=table["step"], **{end: table[f"step_{end}"] for end in ("estimate", "lower", "upper")}
+        )
     table = table.assign(label=[canvas.plain(_contrast_label(row), 64, 2) for row in table.itertuples()])
     groups = table.groupby("parameter", sort=False)
     mimicked = table["mimics"] != ""
@@ -131,9 +135,10 @@ def contrasts(fit: Fitted, parameters: Names = None) -> Figure:
     )
     for axes, (name, rows) in zip(panels, groups, strict=True):
         y, ratio = np.arange(len(rows)), rows["kind"].iloc[0] == "ratio"
-        colour, marker = (ALARM, "D") if rows["mimics"].iloc[0] else (SERIES[0], "o")
-        canvas.segments(axes, (rows["lower"], rows["upper"]), (y, y), color=colour, linewidth=1.6)
-        axes.plot(rows["estimate"], y, marker, color=colour, markersize=5)
+        for marked, part in rows.assign(y=y).groupby(rows["mimics"] != ""):
+            colour, marker = (ALARM, "D") if marked else (SERIES[0], "o")
+            canvas.segments(axes, (part["lower"], part["upper"]), (part["y"], part["y"]), color=colour, linewidth=1.6)
+            axes.plot(part["estimate"], part["y"], marker, color=colour, markersize=5)
         axes.plot([float(ratio)] * 2, [-0.6, len(rows) - 0.4], color=MUTED, linewidth=0.8, linestyle=":")
         if ratio and rows["lower"].min() > 0:
             canvas.log_x(axes, min(rows["lower"].min(), 1), max(rows["upper"].max(), 1))
@@ -145,5 +150,5 @@ def contrasts(fit: Fitted, parameters: Names = None) -> Figure:
 
 
 def _contrast_label(row: Any) -> str:
-    change = f"{row.predictor}: {row.level} against {row.reference}" if row.reference else f"{row.predictor}: 1 higher"
-    return change + f", where {row.given}" * bool(row.given)
+    change = f"{row.level} against {row.reference}" if row.reference else f"{row.level.removeprefix('+')} higher"
+    return f"{row.predictor}: {change}, where {row.given}" if row.given else f"{row.predictor}: {change}"

@@ -101,11 +101,15 @@ def _priors(about: dict[str, Any], population: pd.DataFrame) -> Iterable[str]:
     for grouping, rows in correlated.groupby("grouping", sort=False):
         joint = rows.loc[rows["parameter"].str.contains(", "), "parameter"].str.split(", ").explode().unique()
         alone = [name for name in rows["parameter"].unique() if ", " not in name and name not in joint]
-        blocks = [f"of {_all(joint)} together"] * bool(len(joint)) + [f"within {name}" for name in alone]
-        yield (
-            f"Effects over {grouping} were correlated ({'; '.join(blocks)}), with an LKJ({LKJ_CONCENTRATION:g}) prior "
-            "on each correlation matrix."
-        )
+        blocks = [f"of {_all(joint)} together"] if len(joint) else []
+        blocks += [f"within {name}" for name in alone]
+        text = f"Effects over {grouping} were correlated ({'; '.join(blocks)})"
+        spreads = population[(population["kind"] == "sd") & (population["grouping"].str.split("[").str[0] == grouping)]
+        counts = spreads.drop_duplicates(["parameter", "term"])["parameter"].value_counts()
+        sizes = [sum(counts[name] for name in joint), *(counts[name] for name in alone)]
+        if len(rows) < sum(size * (size - 1) // 2 for size in sizes):
+            text += ", except where the formulas keep them apart"
+        yield f"{text}, with an LKJ({LKJ_CONCENTRATION:g}) prior on each correlation matrix."
 
 
 def _fixed(model: dict[str, Any]) -> Iterable[str]:

@@ -10,10 +10,13 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from generated_formulas import COLUMNS, TABLE, entries, formula, layout_of
+from generated_formulas import COLUMNS, PLAYER, TABLE, entries, formula, layout_of
 
 import pdo_fit as pf
 from pdo_fit.inference.coding import column_values
+from pdo_fit.inference.simulation import Study
+from pdo_fit.inference.specification import Specification
+from pdo_fit.studies.scenario import scenario
 
 HERE = Path(__file__).parent
 # From lme4 2.0.6 under R 4.5.3, by lme4/record.R.
@@ -134,3 +137,12 @@ def test_formulas_past_the_limits_are_refused_before_they_are_expanded():
     table = pd.DataFrame({"participant": "p", **{name: [f"level{i}" for i in range(50)] for name in "abcdef"}})
     with pytest.raises(pf.InputError, match="15,625,000,000 coefficients; the limit is 2,000"):
         layout_of("a*b*c*d*e*f", table)
+
+
+@pytest.mark.parametrize("stored", [False, True])
+def test_power_gives_a_factor_one_random_slope(stored):
+    spec = Specification(PLAYER, {"beta": pf.Free()}, format_1=stored)
+    study = Study(spec, pd.DataFrame({"drug": ["off", "on"], "repeats": 4}), 4)
+    spec = scenario(study, "beta:drug=0.3", False, {}).study.spec
+    assert spec.format_1 == stored
+    assert spec.formulas["beta"].varying == spec.parsed("(1 + drug|participant)").varying

@@ -16,6 +16,12 @@ MODELS = {
     "slopes": {"parameters": {"beta": pf.Free(SLOPES, sd_by="group")}, "correlate": True},
     "separate": {"parameters": {"beta": pf.Free("0 + participant", mean="Uniform(-3, 3)"), "habit_cue": pf.Free("1")}},
     "tails": {"parameters": {"beta": pf.Free(mean="StudentT(3, 0, 1)", sd="Uniform(0.1, 2)"), "lapse": pf.Free()}},
+    "one-sided": {
+        "parameters": {
+            "beta": pf.Free(mean="TruncatedNormal(0, 1, high=1.5)", sd="TruncatedNormal(0, 0.75, low=0.1)"),
+            "habit_cue": pf.Free("0 + participant", mean="TruncatedNormal(0, 1, low=-2)"),
+        }
+    },
 }
 
 
@@ -40,7 +46,10 @@ def position_of(target, unknowns):
     ("name", "most"),
     [
         ("separate", 64),
-        *(pytest.param(*case, marks=pytest.mark.slow) for case in [("tails", 64), ("slopes", 64), ("slopes", 2)]),
+        *(
+            pytest.param(*case, marks=pytest.mark.slow)
+            for case in [("tails", 64), ("one-sided", 64), ("slopes", 64), ("slopes", 2)]
+        ),
     ],
 )
 def test_both_targets_give_the_unknowns_one_density(name, most, monkeypatch):
