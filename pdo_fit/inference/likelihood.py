@@ -15,16 +15,15 @@ import numpy as np
 import pandas as pd
 
 from pdo_fit.agents.learner import Lesson, Record
-from pdo_fit.agents.memory import any_learned
 from pdo_fit.agents.player import Player
 from pdo_fit.choices.table import NONE, Choices
 from pdo_fit.errors import InputError
 from pdo_fit.inference.compiling import jit
 from pdo_fit.inference.kernel import Cells, Kernel
 from pdo_fit.inference.sequences import follows_on, forced_moves, record_of, runs_of
+from pdo_fit.inference.unforeseen import unforeseen
 from pdo_fit.planning.graph import IMPOSSIBLE, Graph
 from pdo_fit.tasks.arrays import arguments
-from pdo_fit.tasks.probes import generic
 from pdo_fit.tasks.quantities import Array
 from pdo_fit.tasks.task import DYNAMICS
 
@@ -155,11 +154,6 @@ def likelihood_of(
     kernel, cells, cell = group_cells(player, table, profile, varying, fixed, previous)
 
     nodes = _walk(kernel, data, actions)
-    if not player.format_1:
-        seen = data._codes("observation", tuple(task.observations), range(task.horizon + 1))
-        for step, lost in enumerate(unforeseen(kernel, cells, cell, actions, seen).T):
-            if lost.any():
-                raise _no_policy(data, np.flatnonzero(lost), step, "cannot happen in the agent's own model")
     if player.learns:
         cells = cells._replace(record=record_for(kernel, data, *runs_of(task, table)))
     trial, step = np.nonzero((actions != NONE) & ~forced)
@@ -168,7 +162,10 @@ def likelihood_of(
     made = Decisions(trial, step, cell[trial], nodes[trial, step], actions[trial, step])
     shape = (len(kernel.graph), len(task.actions), len(cells.profile))
     counts = np.bincount(np.ravel_multi_index((made.node, made.action, made.cell), shape), minlength=np.prod(shape))
-    return Likelihood(kernel, cells, cell, made, counts.reshape(shape).astype(float))
+    likelihood = Likelihood(kernel, cells, cell, made, counts.reshape(shape).astype(float))
+    if not player.format_1:
+        require_foreseen(likelihood, data)
+    return likelihood
 
 
 def record_for(kernel: Kernel, data: Choices, trials: np.ndarray, real: np.ndarray) -> Record:
@@ -226,32 +223,16 @@ def _walk(kernel: Kernel, data: Choices, actions: np.ndarray) -> np.ndarray:
     return nodes
 
 
-def unforeseen(kernel: Kernel, cells: Cells, cell: np.ndarray, actions: np.ndarray, seen: np.ndarray) -> np.ndarray:
-    """`[trial, step]`: the moves that follow something which the agent rules out under that trial's own conditions.
-
-    The graph has a node for them if another trial's conditions allow it. A planner would have no belief there.
-    """
-    player, task = kernel.player, kernel.player.task
-    lost = np.zeros(actions.shape, bool)
-    if player.rule or not task.believed or not cells.conditions:
-        return lost
-    typical = generic({name: player.settable[name] for name in kernel.varying}, 1)
-    values = player.complete({**dict(kernel.constants), **cells.conditions, **typical})
-    can = {name: array > 0 for name, array in any_learned(task, task._dynamics(values)).items()}
-    if all((array == array[..., :1]).all() for array in can.values()):
-        return lost
-
-    def own(name: str, *index: np.ndarray | slice) -> np.ndarray:
-        return np.moveaxis(can[name], -1, 0)[(cell % can[name].shape[-1], *index)]
-
-    states = own("initial")
-    if "first_observation" in can:
-        states &= own("first_observation", slice(None), seen[:, 0])
-    for step, action in enumerate(actions.T):
-        lost[:, step] = (action != NONE) & ~states.any(axis=1)
-        states = (states[:, :, None] & own("transition", action)).any(axis=1)
-        states &= own("observation", action, slice(None), seen[:, step + 1])
-    return lost
+def require_foreseen(likelihood: Likelihood, data: Choices, natural: np.ndarray | None = None) -> None:
+    """Refuse a move that follows something which the agent rules out in that trial. See `unforeseen`."""
+    task = likelihood.kernel.player.task
+    actions = data._codes("action", tuple(task.actions), range(1, task.horizon + 1))
+    seen = data._codes("observation", tuple(task.observations), range(task.horizon + 1))
+    for step, lost in enumerate(
+        unforeseen(likelihood.kernel, likelihood.cells, likelihood.cell, actions, seen, natural).T
+    ):
+        if lost.any():
+            raise _no_policy(data, np.flatnonzero(lost), step, "cannot happen in the agent's own model")
 
 
 def _no_policy(data: Choices, trials: np.ndarray, step: int, cause: str) -> InputError:

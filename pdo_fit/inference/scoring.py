@@ -8,18 +8,19 @@ import pandas as pd
 
 from pdo_fit.choices.table import Choices
 from pdo_fit.errors import InputError
-from pdo_fit.inference.likelihood import likelihood_of, require_possible
+from pdo_fit.inference.likelihood import likelihood_of, require_foreseen, require_possible
 from pdo_fit.inference.specification import Specification
 from pdo_fit.inference.truth import Assigned, assign
 from pdo_fit.tasks.arrays import is_traced
 from pdo_fit.tasks.quantities import Array
+from pdo_fit.tasks.task import DYNAMICS
 
 
 def score(
     spec: Specification, data: Choices, truth: pd.DataFrame | None, values: Mapping[str, Array]
 ) -> tuple[Array, np.ndarray]:
     """Each trial's log-likelihood, and its number of choices. `values` override the model, which overrides `truth`."""
-    player, who = spec.player, pd.factorize(data.table["participant"])[0]
+    player, who = spec.player.current(), pd.factorize(data.table["participant"])[0]
     n_people = who.max() + 1
     player.check(values)
     if conditions := [name for name in values if name not in player.settable]:
@@ -48,4 +49,6 @@ def score(
     likelihood = likelihood_of(player, data, table.profile, list(varying), fixed)
     require_possible(likelihood, data)
     natural = jnp.stack(list(varying.values())) if varying else np.zeros((0, len(owner)))
+    if varying.keys() & player.task._depends_on(*DYNAMICS) and not is_traced(natural):
+        require_foreseen(likelihood, data, np.asarray(natural))
     return likelihood.by_trial(natural), np.bincount(likelihood.decisions.trial, minlength=len(data))

@@ -13,9 +13,10 @@ from pdo_fit.choices.table import NONE
 from pdo_fit.errors import InputError
 from pdo_fit.inference.compiling import jit
 from pdo_fit.inference.kernel import Cells, Kernel, log_policy
-from pdo_fit.inference.likelihood import availability, group_cells, is_sticky, unforeseen
+from pdo_fit.inference.likelihood import availability, group_cells, is_sticky
 from pdo_fit.inference.sequences import follows_on, forced_moves, record_of, runs_of
 from pdo_fit.inference.truth import Assigned
+from pdo_fit.inference.unforeseen import unforeseen
 from pdo_fit.planning.graph import IMPOSSIBLE
 from pdo_fit.tasks import checks
 from pdo_fit.tasks.task import DYNAMICS
@@ -75,7 +76,7 @@ def play(
         if player.learns:
             record = record_of(actions[rows], forced[rows], seen[rows], nodes, live.cumsum() - 1, live)
             memory = _learned(kernel, values.natural, batch, memory, record)
-    if unforeseen(kernel, cells, cell, actions, seen).any():
+    if unforeseen(kernel, cells, cell, actions, seen, values.natural).any():
         raise InputError(_UNFORESEEN)
 
     def labelled(codes: np.ndarray, labels: object) -> pd.Series:

@@ -29,8 +29,7 @@ def stakes(player: Player, fixed: Mapping[str, float], table: pd.DataFrame) -> f
     payoff. The size of the rewards then takes over, without a jump, and stands alone at an exact tie.
     """
     task = player.task
-    needs = task._needs(*DYNAMICS, "utility", "available", "prior_policy")
-    needs += tuple(default for name in needs if isinstance(default := task._quantities[name].default, str))
+    needs = task._depends_on(*DYNAMICS, "utility", "available", "prior_policy")
     names = [name for name in task.conditions if name in table]
     rows, weights = {}, np.ones(1)
     if used := [name for name in names if name in needs]:

@@ -248,6 +248,11 @@ class Task:
         taken = {argument for name in names for argument in arguments(self._source(name, world))}
         return tuple(name for name in self._quantities if name in taken)
 
+    def _depends_on(self, *names: str) -> set[str]:
+        """The quantities that the agent's named arrays or rules take, and any that their defaults follow."""
+        needs = self._needs(*names)
+        return {*needs, *(default for name in needs if isinstance(default := self._quantities[name].default, str))}
+
     def _dynamics(self, values: Values, world: bool = False, names: Sequence[str] = DYNAMICS) -> dict[str, Array]:
         """The world's probability arrays, or the agent's."""
         sources = {name: self._source(name, world) for name in names}

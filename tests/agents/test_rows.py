@@ -277,6 +277,16 @@ def test_what_the_agent_rules_out_in_one_row_is_refused_beside_rows_that_allow_i
         )
 
 
+def test_a_parameter_on_its_boundary_is_refused_for_one_participant_as_for_all():
+    maze = pf.tasks.tmaze(horizon=3, cue_validity=0.7, cue_cost=0, reward_size=1, punishment_size=1)
+    moves = {f"action_{step}": "cue" for step in (1, 2, 3)}
+    moves |= {"observation_1": "cue_left", "observation_2": "cue_right", "observation_3": "cue_left"}
+    rows = pd.DataFrame({"participant": ["p", "q"], **moves})
+    for believed in (1.0, np.array([0.8, 1.0])):
+        with pytest.raises(pf.InputError, match="'cue_right' cannot happen in the agent's own model"):
+            pf.Model(maze).log_likelihood(rows, believed_cue_validity=believed)
+
+
 def test_thousands_of_rows_merge_as_one_does():
     player = player_for(pf.tasks.tmaze(horizon=6), AGENTS["pdo"])
     graph = player.graph({"cue_validity": np.random.default_rng(0).uniform(0.55, 0.99, 3000)})
@@ -340,3 +350,16 @@ def test_each_action_has_a_habit_of_its_own(actions, names):
 def test_a_stored_model_keeps_its_shared_habit():
     task = pf.Task.from_arrays([1], np.ones((3, 1, 1)), np.ones((3, 1, 1)), [[[0]]], 1, actions=["0", "+1", "-1"])
     assert player_for(task, AGENTS["pdo"], format_1=True).habits == {"+1": "habit__1", "-1": "habit__1"}
+
+
+def test_a_stored_model_keeps_the_plan_and_the_graph_that_it_was_fitted_with():
+    stored, values = player_for(random_task(0), AGENTS["pdo"], format_1=True), {"va": 0.8, "vb": 0.6}
+    # It plans for a trial of one move as for one in which all three actions stay on offer.
+    short, full = (stored.play(stored.graph(values), values | {"steps": steps}).log_policy[0] for steps in (1, 4))
+    np.testing.assert_allclose(short, full)
+
+    rows = {"va": np.linspace(0.55, 0.95, 100), "vb": np.linspace(0.55, 0.95, 100)}
+    rows["vb"][1] = 0.9
+    assert (
+        len(stored.graph(rows)) == len(stored.graph({"va": 0.8, "vb": 0.8})) < len(stored.graph(rows, as_fitted=False))
+    )

@@ -163,3 +163,13 @@ def test_models_give_the_same_policies_in_a_new_process():
     )
     printed = subprocess.run([sys.executable, "-c", script], input=packed, capture_output=True, check=True).stdout
     assert list(map(float, printed.split())) == pytest.approx([pf.solve(task).value for task in (*BUILT_IN, own.task)])
+
+
+@pytest.mark.slow
+def test_a_fit_of_a_built_in_task_goes_on_working_after_pickle():
+    model = pf.Model(pf.tasks.cue_bandit(), parameters={"habit_ask": 0, "habit_risky": 0})
+    truth = pd.DataFrame({"participant": ["p", "q"], "beta": 0.5})
+    played = model.simulate(pd.DataFrame({"repeats": [20]}), truth=truth, seed=1).choices
+    fit = model.fit(played, method="map", seed=1, progress=False)
+    again = pickle.loads(pickle.dumps(fit))
+    pd.testing.assert_frame_equal(again.simulate(seed=2).choices, fit.simulate(seed=2).choices)
