@@ -115,7 +115,7 @@ class Player:
         if any(values[name] is None or is_traced(values[name]) for name in needs):
             return
         by_node = _by_node(task.available, lambda context: self._available(context, values))
-        stuck = ~np.asarray(by_node(graph.levels[0]).stacked()).any(axis=1)
+        stuck: Array = ~np.asarray(by_node(graph.levels[0]).stacked()).any(axis=1)
         if stuck.any() and task.first_observation is not None:
             seen = np.flatnonzero(graph.root >= 0)
             stuck = stuck[graph.root[seen] % len(stuck)] & self._can_see_first(values)[seen]

@@ -31,7 +31,8 @@ def stakes(player: Player, fixed: Mapping[str, float], table: pd.DataFrame) -> f
     task = player.task
     needs = task._depends_on(*DYNAMICS, "utility", "available", "prior_policy")
     names = [name for name in task.conditions if name in table]
-    rows, weights = {}, np.ones(1)
+    rows: Values = {}
+    weights: np.ndarray = np.ones(1)
     if used := [name for name in names if name in needs]:
         distinct, weights = np.unique(table[names].drop_duplicates()[used].to_numpy(float), axis=0, return_counts=True)
         rows = dict(zip(used, distinct.T, strict=True))

@@ -149,7 +149,7 @@ def _split_at_ends(branches: _Branches, goes_on: np.ndarray) -> _Branches:
 
     def only(trials: np.ndarray) -> _Branches:
         kept = branches._replace(mass=branches.mass * trials, log_weight=np.where(trials, branches.log_weight, -np.inf))
-        return kept.take(trials.any(axis=1))
+        return kept.take(np.flatnonzero(trials.any(axis=1)))
 
     ended = only(~going)
     ended = ended._replace(node=np.full_like(ended.node, ENDED))

@@ -9,7 +9,7 @@ import numpy as np
 
 from pdo_fit.errors import InputError, require_known
 from pdo_fit.tasks.probes import varied
-from pdo_fit.tasks.quantities import Parameter
+from pdo_fit.tasks.quantities import Array, Parameter
 
 HAZARD = Parameter(0.1, "probability", spread=1.5)
 COUNTS = {"prior_count": Parameter(1.0, "positive"), "count_increment": Parameter(1.0, "positive", spread=1.5)}
@@ -62,7 +62,7 @@ def learning_for(task: Any, state: Any, counts: Any, habit: Any, across_sessions
 
 
 def _starting_counts(task: Any, name: str, given: Any) -> np.ndarray:
-    possible = varied(task, [name], world=True)[name].any(axis=-1)
+    possible: Array = varied(task, [name], world=True)[name].any(axis=-1)
     given = [given] if isinstance(given, str) else given
     by_action = name != "initial" and isinstance(given, list | tuple) and all(isinstance(a, str) for a in given)
     if given is True or by_action:
