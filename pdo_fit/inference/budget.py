@@ -13,7 +13,7 @@ from rich.progress import track
 from pdo_fit.inference.layout import Draw
 from pdo_fit.inference.setup import Setup
 
-MOST_PROBABILITIES = 500_000_000  # that one table may work out, over all its draws
+MOST_PROBABILITIES = 50_000_000  # that one table may work out, over all its draws
 FEWEST_DRAWS = 100
 
 
