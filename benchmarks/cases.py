@@ -149,8 +149,7 @@ def horizon(moves: str) -> dict:
     data, start = pf.read_choices(trials, task), time.perf_counter()
     setup = resolve(model._spec, data)
     target = jax.device_put(whiten(setup))
-    begin, advance = nuts._ALONE
-    jax.block_until_ready(advance(300, target, 0.8, begin(300, target, 0.8, np.zeros(target.size), 1), 0))
+    jax.block_until_ready(nuts.start_chains(target, np.random.default_rng(1), 1, 300, 0.8, vectorised=False))
     compiling = time.perf_counter() - start
     return {
         "nodes": len(setup.likelihood.kernel.graph),

@@ -16,17 +16,12 @@ from scipy import optimize
 
 from pdo_fit.inference.compiling import jit
 from pdo_fit.inference.layout import Draw
-from pdo_fit.inference.nuts import Samples
+from pdo_fit.inference.nuts import Samples, potential_and_gradient
 from pdo_fit.inference.whitening import Whitened
 from pdo_fit.tasks.quantities import Array
 
 _SVI_STEPS = 3_000
 _NUDGE = 1e-4
-
-
-@jit
-def _potential(target: Whitened, position: Array) -> tuple[Array, Array]:
-    return jax.value_and_grad(lambda z: -target.log_density(z))(position)
 
 
 @jit
@@ -37,7 +32,7 @@ def _draws(target: Whitened, positions: Array) -> Draw:
 def laplace(target: Whitened, rng: np.random.Generator, draws: int) -> tuple[Samples, bool]:
     """Draws from a normal at the mode, and whether the search for the mode ended well."""
     found = optimize.minimize(
-        lambda z: jax.device_get(_potential(target, z)),
+        lambda z: jax.device_get(potential_and_gradient(target, z)),
         np.zeros(target.size),
         jac=True,
         method="L-BFGS-B",
@@ -45,7 +40,7 @@ def laplace(target: Whitened, rng: np.random.Generator, draws: int) -> tuple[Sam
     )
     # Whitening has made the curvature 1 in the coefficients and effects. That of the rest is measured.
     outer = target.spreads_and_correlations
-    slopes = [_potential(target, found.x + _NUDGE * (np.arange(target.size) == i))[1] for i in outer]
+    slopes = [potential_and_gradient(target, found.x + _NUDGE * (np.arange(target.size) == i))[1] for i in outer]
     hessian = (np.reshape(slopes, (len(outer), target.size)) - found.jac)[:, outer] / _NUDGE
     strengths, directions = np.linalg.eigh((hessian + hessian.T) / 2)
     noise = rng.standard_normal((draws, target.size))

@@ -15,8 +15,7 @@ from typing import Any, NamedTuple, Protocol
 import jax
 import jax.numpy as jnp
 import numpy as np
-from numpyro.infer.hmc import hmc
-from numpyro.infer.util import ParamInfo
+from numpyro.infer.hmc import HMCState, hmc
 
 from pdo_fit.inference.compiling import jit
 from pdo_fit.inference.layout import Draw
@@ -42,30 +41,38 @@ class Samples(NamedTuple):
     stats: dict[str, np.ndarray]
 
 
-def _kernels(
-    warmup: int, target: Target, accept: Array, position: Array, seed: Array
-) -> tuple[Any, Callable[..., Any]]:
-    initialise, transition = hmc(lambda z: -target.log_density(z))
-    # Claiming a huge potential at the start spares compiling the gradient a second time: the first transition then
-    # chooses among its trajectory's own points, whose potentials are true.
+@jax.jit
+def _potential(target: Target, position: Array) -> Array:
+    """The negative log posterior. Under `jit` it is traced once, for all the programs that call it."""
+    return -target.log_density(position)
+
+
+def _potential_and_gradient(target: Target, position: Array) -> tuple[Array, Array]:
+    return jax.value_and_grad(_potential, argnums=1)(target, position)
+
+
+def _kernel(warmup: int, accept: Array, position: Array, seed: Array) -> tuple[HMCState, Callable[..., HMCState]]:
+    """A chain's first state, still without its potential, and the transition, which takes that as `model_args`."""
+    initialise, transition = hmc(potential_fn_gen=lambda potential: potential)
     state = initialise(
-        ParamInfo(position, jnp.array(1e12), jnp.zeros_like(position)),
+        position,
         warmup,
         step_size=0.1,
         target_accept_prob=accept,
         trajectory_length=None,
         max_tree_depth=MAX_TREE_DEPTH,
+        model_args=(lambda z: jnp.zeros(()),),
         rng_key=jax.random.key(seed, impl="philox4x32"),
     )
-    return state._replace(energy=state.potential_energy), transition
+    return state, transition
 
 
-def _begin(warmup: int, target: Target, accept: Array, position: Array, seed: Array) -> Any:
-    return _strongly_typed(_kernels(warmup, target, accept, position, seed)[0])
+def _begin(warmup: int, accept: Array, position: Array, seed: Array) -> HMCState:
+    return _strongly_typed(_kernel(warmup, accept, position, seed)[0])
 
 
-def _advance(warmup: int, target: Target, accept: Array, state: Any, n_steps: Array) -> tuple[Any, Samples]:
-    _, transition = _kernels(warmup, target, accept, state.z, 0)
+def _advance(warmup: int, target: Target, accept: Array, state: HMCState, n_steps: Array) -> tuple[HMCState, Samples]:
+    _, transition = _kernel(warmup, accept, state.z, 0)
     draw = jax.jit(type(target).draw)
 
     def record(state: Any) -> Samples:
@@ -80,7 +87,7 @@ def _advance(warmup: int, target: Target, accept: Array, state: Any, n_steps: Ar
         return Samples(draw(target, state.z), stats)
 
     def step(i: Array, carry: tuple[Any, Samples]) -> tuple[Any, Samples]:
-        state = transition(carry[0])
+        state = transition(carry[0], model_args=(partial(_potential, target),))
         return state, jax.tree.map(lambda kept, new: kept.at[i].set(new), carry[1], record(state))
 
     empty = jax.tree.map(lambda leaf: jnp.zeros((_CHUNK, *leaf.shape), leaf.dtype), jax.eval_shape(record, state))
@@ -96,8 +103,31 @@ def _together(function: Callable[..., Any], *axes: int | None) -> Callable[..., 
     return jit(lambda warmup, *args: jax.vmap(partial(function, warmup), axes)(*args), static_argnums=0)
 
 
-_ALONE = jit(_begin, static_argnums=0), jit(_advance, static_argnums=0)
-_VECTORISED = _together(_begin, None, None, 0, 0), _together(_advance, None, None, 0, None)
+potential_and_gradient = jit(_potential_and_gradient)
+_ALONE = jit(_begin, static_argnums=0), potential_and_gradient, jit(_advance, static_argnums=0)
+_VECTORISED = (
+    _together(_begin, None, 0, 0),
+    jit(jax.vmap(_potential_and_gradient, (None, 0))),
+    _together(_advance, None, None, 0, None),
+)
+
+
+def start_chains(
+    target: Target, rng: np.random.Generator, chains: int, warmup: int, accept: float, vectorised: bool
+) -> list[HMCState]:
+    """Compile the sampler, and return each chain's first state; or if they are vectorised, one state for all."""
+    positions, seeds = rng.uniform(-1, 1, (chains, target.size)), rng.integers(2**31, size=chains)
+    begin, evaluate, advance = _VECTORISED if vectorised else _ALONE
+    starts = [(positions, seeds)] if vectorised else list(zip(positions, seeds, strict=True))
+    states = [begin(warmup, accept, *start) for start in starts]
+    # The gradient at the start and the transitions are two programs, which two threads compile at the same time.
+    with ThreadPoolExecutor(1) as pool:
+        evaluated = pool.map(partial(evaluate, target), [position for position, _ in starts])
+        advance(warmup, target, accept, states[0], 0)
+        return [
+            state._replace(potential_energy=potential, energy=potential, z_grad=gradient)
+            for state, (potential, gradient) in zip(states, evaluated, strict=True)
+        ]
 
 
 def sample(
@@ -112,11 +142,9 @@ def sample(
     more: Callable[[Samples], int] = lambda samples: 0,
 ) -> Samples:
     """`tick` is told of every batch of transitions that ends. The chains go on for as many draws as `more` asks."""
-    positions, seeds = rng.uniform(-1, 1, (chains, target.size)), rng.integers(2**31, size=chains)
-    begin, advance = _VECTORISED if vectorised else _ALONE
+    *_, advance = _VECTORISED if vectorised else _ALONE
     target, stop = jax.device_put(target), threading.Event()
-    starts = [(positions, seeds)] if vectorised else zip(positions, seeds, strict=True)
-    states = [begin(warmup, target, accept, *start) for start in starts]
+    states = start_chains(target, rng, chains, warmup, accept, vectorised)
 
     def run(chain: int, transitions: int, keep: bool = True) -> list[Samples]:
         kept = []
@@ -134,8 +162,6 @@ def sample(
         run(chain, skipped, keep=False)
         return _joined(run(chain, draws), axis=1)
 
-    # Compile once, before the threads would each ask for it.
-    advance(warmup, target, accept, states[0], 0)
     with ThreadPoolExecutor(min(len(states), os.cpu_count() or 1)) as pool:
 
         def everyone(skipped: int, draws: int) -> Samples:
