@@ -2,9 +2,11 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
-PYTEST := $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+LOWEST ?= .venv-lowest
+PARALLEL := --numprocesses auto --maxprocesses 4 --dist loadfile
+PYTEST := $(BIN)/pytest $(PARALLEL)
 
-.PHONY: demo test test-all lint bench data
+.PHONY: demo test test-all test-lowest lint bench data
 
 demo: $(VENV)/has-package
 	$(BIN)/pdo-fit demo --out results/demo
@@ -14,6 +16,10 @@ test: $(VENV)/has-dev
 
 test-all: $(VENV)/has-dev
 	$(PYTEST)
+
+# The quick tests, with every dependency at the lowest version that pyproject.toml allows.
+test-lowest: $(LOWEST)/has-floors
+	$(LOWEST)/bin/pytest $(PARALLEL) -m "not slow"
 
 lint: $(VENV)/has-dev
 	$(BIN)/ruff check .
@@ -29,6 +35,13 @@ data: $(VENV)/has-package
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
+
+$(LOWEST)/has-floors: pyproject.toml
+	$(PYTHON) -m venv --clear $(LOWEST)
+	$(LOWEST)/bin/python -m pip install --quiet uv
+	$(LOWEST)/bin/uv pip install --quiet --system-certs --python $(LOWEST)/bin/python --resolution lowest-direct \
+		--editable ".[test]"
+	touch $@
 
 $(VENV)/has-package: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable .
