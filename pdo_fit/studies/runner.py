@@ -1,8 +1,10 @@
 """Run the replicates of any study of many fits: here, in local processes, or on a Dask cluster."""
 
+import sys
+import time
 from collections.abc import Callable, Generator, Mapping, Sequence
 from concurrent.futures.process import BrokenProcessPool
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -20,6 +22,9 @@ from pdo_fit.studies.folder import Columns, Folder, Key
 # One replicate. Its table has a column `trusted`.
 Work = Callable[[Key, np.random.Generator], pd.DataFrame]
 Arrivals = Generator[tuple[Key, Columns | str], None, None]  # text is the reason for a failure
+
+# In seconds: how often to look for a cluster's workers, and how often to repeat that it has none.
+_PATIENCE, _REMINDER = 5, 300
 
 
 class Outcome(NamedTuple):
@@ -149,8 +154,30 @@ def _on_cluster(address: str, packed: bytes, keys: list[Key], seed: int) -> Arri
         raise InputError(f"Cannot reach a Dask scheduler at {address}: {error}. Check that it is running.") from error
     with client:
         futures = {client.submit(_remotely, key, packed, seed, pure=False): key for key in keys}
-        for future in distributed.as_completed(futures, loop=client.loop):
+        finished = distributed.as_completed(futures, loop=client.loop)
+        while futures:
+            _wait(finished.has_ready, client, address)
+            future = next(finished)
             if future.status == "cancelled":
                 raise InputError(f"The scheduler at {address} has gone. Start it, and run the study again to resume.")
             fault = future.exception()
             yield futures.pop(future), f"{type(fault).__name__}: {fault}" if fault else future.result()[1]
+
+
+def _wait(ready: Callable[[], bool], client: Any, address: str) -> None:
+    """Wait for a result, and say so if the cluster has no workers. They may be in a queue, so that is no error."""
+    look_at = time.monotonic() + _PATIENCE
+    while not ready():
+        time.sleep(0.05)
+        if time.monotonic() < look_at or client.status != "running":
+            continue
+        look_at = time.monotonic() + _PATIENCE
+        with suppress(OSError):  # a scheduler that has gone cancels the futures
+            if not client.nthreads():
+                print(
+                    f"Waiting: the Dask scheduler at {address} has no workers. Start one with `dask worker {address}`, "
+                    "or check your job queue. Ctrl-C stops the study, and its folder keeps what has finished.",
+                    file=sys.stderr,
+                    flush=True,
+                )
+                look_at = time.monotonic() + _REMINDER
