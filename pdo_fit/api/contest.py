@@ -8,9 +8,12 @@ from pdo_fit.api.inputs import Table
 from pdo_fit.api.model import Model, _tell
 from pdo_fit.errors import InputError, listed
 from pdo_fit.files import PathLike
+from pdo_fit.inference import records
 from pdo_fit.inference.fitting import Sampler, check_count
+from pdo_fit.inference.setup import Setup
 from pdo_fit.studies import comparison, fairness, model_recovery
 from pdo_fit.studies.comparison import Comparison
+from pdo_fit.studies.format_1 import as_begun
 from pdo_fit.studies.model_recovery import NO_WINNER, ModelRecovery
 from pdo_fit.studies.runner import Runner
 
@@ -24,10 +27,18 @@ def compare(fits: Mapping[str, Fit] | Sequence[Fit], *, seed: int = 0) -> Compar
     """
     named = _named(fits, Fit, lambda fit: fit._result.about["model"]["agent"])
     check_count("seed", seed, 0)
-    setups, results = {n: fit._setup for n, fit in named.items()}, {n: fit._result for n, fit in named.items()}
+    results = {name: fit._result for name, fit in named.items()}
+    setups = {name: _setup_of(name, fit) for name, fit in named.items()}
     result = comparison.compare(setups, results, seed)
     _tell(result.findings, progress=False)
     return result
+
+
+def _setup_of(name: str, fit: Fit) -> Setup:
+    try:
+        return records.up_to_date(fit._setup, fit._result)
+    except InputError as error:
+        raise InputError(f"In the fit '{name}': {error}") from error
 
 
 def recover_models(
@@ -57,6 +68,7 @@ def recover_models(
         raise InputError("The models have different tasks. Make the task once, and give that one to every model.")
     settings, runner = Sampler(**sampler), Runner(seed, jobs, scheduler, folder, progress)
     studies = {name: model._study(design, participants, truth, covariates) for name, model in named.items()}
+    studies = {name: as_begun(study, folder, "models", i, 1) for i, (name, study) in enumerate(studies.items())}
     pilots = {name: study.pilot for name, study in studies.items()}
     findings = [
         each._replace(message=f"In the model '{name}': {each.message}")

@@ -1,13 +1,13 @@
 """Write a model down as JSON values, and make it again from them. No code is stored, and none is run."""
 
+from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
-from pdo_fit.agents.player import Play, player_for
-from pdo_fit.agents.registry import AGENTS
+from pdo_fit.agents.player import player_for
+from pdo_fit.agents.registry import AGENTS, BUILT_IN
 from pdo_fit.choices.table import Choices
 from pdo_fit.errors import InputError
+from pdo_fit.inference import fingerprints, fingerprints_1
 from pdo_fit.inference.layout import Layout
 from pdo_fit.inference.result import Result
 from pdo_fit.inference.setup import Setup, set_up
@@ -17,10 +17,18 @@ from pdo_fit.tasks.task import Task
 
 
 def describe_model(setup: Setup) -> dict[str, Any]:
+    """What a fit records of its model: the declaration, and a fingerprint of what its code computes on the data."""
+    if setup.spec.format_1:
+        return declaration(setup)
+    return {**declaration(setup), "fingerprint": fingerprints.of_data(setup)}
+
+
+def declaration(setup: Setup) -> dict[str, Any]:
+    """The task, the model and its priors. Format 1 has its own fingerprints among them."""
     spec, layout, task = setup.spec, setup.layout, setup.spec.player.task
     defaults = {name: each.default for name, each in spec.player.settable.items() if name not in spec.parameters}
     codings = layout.codings.items()
-    return {
+    described: dict[str, Any] = {
         "task": {
             "name": task.name,
             "options": task._options,
@@ -32,12 +40,10 @@ def describe_model(setup: Setup) -> dict[str, Any]:
             "actions": list(task.actions),
             "observations": list(task.observations),
             "horizon": int(task.horizon),
-            "fingerprint": fingerprint(setup),
         },
         "model": {
             "agent": spec.player.agent.name,
             "learns": spec.player.learns,
-            "fingerprint": _agents_fingerprint(setup),
             "free": {name: _free(free) for name, free in spec.free.items()},
             "fixed": spec.fixed,
             "defaults": defaults,
@@ -51,6 +57,10 @@ def describe_model(setup: Setup) -> dict[str, Any]:
             str(variable): {"centre": each.centre, "unit": each.unit} for variable, each in codings if not each.levels
         },
     }
+    if spec.format_1:
+        described["task"]["fingerprint"], described["model"]["fingerprint"] = fingerprints_1.of_first_trial(setup)
+        described["model"]["format_1"] = True
+    return described
 
 
 def _free(free: Free) -> dict[str, str]:
@@ -63,30 +73,6 @@ def _priors(layout: Layout) -> list[dict[str, str]]:
     rows = [(each.parameter, "coefficient", each.term, each.prior) for each in own]
     rows += [(each.parameter, "sd", each.label, each.prior) for each in layout.spreads]
     return [{"parameter": name, "kind": kind, "term": term, "prior": str(prior)} for name, kind, term, prior in rows]
-
-
-def _one_trial(setup: Setup) -> Play:
-    """The first cell, at unremarkable values of the free parameters."""
-    kernel, cells = setup.likelihood.kernel, setup.likelihood.cells
-    player = kernel.player
-    values = {name: float(player.parameters[name].generic(np.random.default_rng(0), 1)[0]) for name in kernel.varying}
-    conditions = {name: each[0] for name, each in cells.conditions.items()}
-    return player.play(kernel.graph, {**dict(kernel.constants), **conditions, **values})
-
-
-def _agents_fingerprint(setup: Setup) -> float:
-    """A number that changes with the agent's policy."""
-    return float(sum((np.exp(logs) ** 2).sum() for logs in _one_trial(setup).log_policy))
-
-
-def fingerprint(setup: Setup) -> list[float]:
-    """Numbers that change with the task: the size of its graph, and sums over one trial of its arrays."""
-    kernel, steps = setup.likelihood.kernel, _one_trial(setup).problem.steps
-    parts = [(step.utility, step.outcome, np.exp(step.log_prior)) for step in steps]
-    return [
-        float(len(kernel.graph)),
-        *(float(sum((part**2).sum() for part in kind)) for kind in zip(*parts, strict=True)),
-    ]
 
 
 def restore(result: Result, task: Task | None) -> Setup:
@@ -104,21 +90,56 @@ def restore(result: Result, task: Task | None) -> Setup:
                 "Load it with pdo_fit.load(path, task=...), or give --task FILE.py:FUNCTION."
             )
         task = built_in(stored["name"])(**stored["options"])
-    wrong = InputError(
-        f"The task given is not the one that was fitted ('{stored['name']}'): check its arrays and options."
-    )
-    if [list(task.actions), list(task.observations), task.horizon] != [
-        stored[k] for k in ("actions", "observations", "horizon")
-    ]:
-        raise wrong
+    declared = {"actions": list(task.actions), "observations": list(task.observations), "horizon": task.horizon}
+    if changed := [part for part, value in declared.items() if value != stored[part]]:
+        raise _not_as_fitted(result, changed[0])
     task = task.with_settings(**stored["settings"])
     if stored["learning"]:
         task = task.with_learning(**stored["learning"])
     parameters = {**model["fixed"], **{name: Free(**free) for name, free in model["free"].items()}}
-    spec = Specification(player_for(task, AGENTS[model["agent"]]), parameters, model["correlate"], model["levels"])
-    setup = set_up(spec, Choices(result.tables["trials"], result.tables["left_out"]))
-    if not np.allclose(fingerprint(setup), stored["fingerprint"], rtol=1e-8, atol=0):
-        raise wrong
-    if not np.isclose(_agents_fingerprint(setup), model["fingerprint"], rtol=1e-8, atol=0):
-        raise InputError(f"The agent '{model['agent']}' is not the one that was fitted. Register it as it was then.")
+    format_1 = model.get("format_1", False)
+    player = player_for(task, AGENTS[model["agent"]], format_1)
+    spec = Specification(player, parameters, model["correlate"], model["levels"], format_1)
+    return _verified(result, spec, Choices(result.tables["trials"], result.tables["left_out"]))
+
+
+def up_to_date(setup: Setup, result: Result) -> Setup:
+    """A fit's setup, checked again if anything that its code reads, such as a global, has changed since it was made."""
+    player = setup.spec.player.current()
+    if player == setup.spec.player:
+        return setup
+    return _verified(result, replace(setup.spec, player=player), setup.data)
+
+
+def _verified(result: Result, spec: Specification, data: Choices) -> Setup:
+    """The model on its data, provided that it computes what it did when it was fitted."""
+    try:
+        setup = set_up(spec, data)
+    except InputError as error:
+        raise InputError(
+            f"{_not_as_fitted(result, 'rules')} With it, the fit's own data are refused: {error}"
+        ) from error
+    if spec.format_1:
+        changed = fingerprints_1.first_difference(result, setup)
+    else:
+        changed = fingerprints.first_difference(result.about["fingerprint"], fingerprints.of_data(setup))
+    if changed:
+        raise _not_as_fitted(result, changed)
     return setup
+
+
+def _not_as_fitted(result: Result, part: str) -> InputError:
+    task, agent = result.about["task"]["name"], result.about["model"]["agent"]
+    if part == fingerprints.POLICY and agent not in BUILT_IN:
+        message = (
+            f"The agent '{agent}' is not the one that was fitted: it now chooses differently in the task '{task}'. "
+            "Register it as it was then, with any globals that it or the task reads, or fit again."
+        )
+    else:
+        message = (
+            f"The task given is not the one that was fitted ('{task}'): it differs in its {part}. Put its code and "
+            "options back as they were, with any globals that it reads, or fit again."
+        )
+    if result.about["model"].get("format_1"):
+        message += " If you have changed nothing, the fit rests on a fault of pdo-fit 0.1.0 that has been corrected."
+    return InputError(message)

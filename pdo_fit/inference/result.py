@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import xarray as xr
 
@@ -19,9 +20,9 @@ class Result:
     Attributes:
         groups: ArviZ's groups; `latent`, with the fields of a `Draw`; and `population` and `prior_population`, with the
             `values` of the population table's rows.
-        tables: `population`, `participants`, `trials` and `left_out`; later `contrasts`, `derived`, `checks` and
-            `misfit`.
-        about: How the fit was made, as JSON values. docs/formats.md lists the keys.
+        tables: `population`, `participants`, `trials` and `left_out`; later those derived from the draws, such as
+            `contrasts` and `checks`.
+        about: How the fit was made, as JSON values. docs/reference.md lists the keys.
     """
 
     groups: dict[str, xr.Dataset]
@@ -30,7 +31,10 @@ class Result:
 
     @property
     def draws(self) -> Draw:
-        return Draw(*(self.groups["latent"][name].to_numpy() for name in Draw._fields))
+        """A kind of unknown that is newer than a stored fit is one of which its model has none."""
+        latent = self.groups["latent"]
+        none = np.zeros((*latent["shared"].shape[:2], 0))
+        return Draw(*(latent[name].to_numpy() if name in latent else none for name in Draw._fields))
 
     @property
     def findings(self) -> list[Finding]:

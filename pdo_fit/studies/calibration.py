@@ -17,6 +17,7 @@ from pdo_fit.inference.simulation import Study, from_draw
 from pdo_fit.inference.specification import Specification
 from pdo_fit.inference.summaries import marked, population
 from pdo_fit.studies.folder import Key
+from pdo_fit.studies.format_1 import as_begun
 from pdo_fit.studies.grid import settings_of
 from pdo_fit.studies.recovery import refit
 from pdo_fit.studies.runner import Runner
@@ -54,6 +55,8 @@ def calibrate(
     check_count("replicates", replicates, _FEWEST)
     if sampler.draws * (1 if sampler.approximate else sampler.chains) < DRAWS:
         raise InputError(f"Calibration ranks the truth among {DRAWS} draws. Take at least that many in all.")
+    world = world and as_begun(replace(study, spec=world), runner.folder, "world").spec
+    study = as_begun(study, runner.folder)
     settings, free = settings_of("calibration", study, sampler), study.pilot.spec.free
     if world and (unfit := [name for name in free if name in world.fixed or name not in world.player.parameters]):
         raise InputError(

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from pdo_fit.errors import Finding, listed
+from pdo_fit.inference import fingerprints_1
 from pdo_fit.inference.held_out import Scores
 from pdo_fit.inference.held_out_later import later_trials, score_later_trials
 from pdo_fit.inference.held_out_participants import score_participants
@@ -61,6 +62,11 @@ class Comparison:
 def compare(setups: Mapping[str, Setup], results: Mapping[str, Result], seed: int) -> Comparison:
     fairness.require_same_data(setups)
     findings = [finding for name, result in results.items() for finding in _doubts(name, result)]
+    findings += [
+        each._replace(message=f"In the fit '{name}': {each.message}")
+        for name, setup in setups.items()
+        for each in fingerprints_1.doubts(setup)
+    ]
     trusted = all(finding.level != "untrusted" for finding in findings)
     first = next(iter(setups.values()))
     within, rows, score = within_participants(setups.values())

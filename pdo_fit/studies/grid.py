@@ -1,9 +1,9 @@
 """One study at several sizes, and the record of its settings."""
 
 import hashlib
-import json
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,8 +11,9 @@ import pandas as pd
 
 from pdo_fit.errors import InputError
 from pdo_fit.files import to_csv
+from pdo_fit.inference import fingerprints
 from pdo_fit.inference.fitting import Sampler, check_count
-from pdo_fit.inference.records import describe_model
+from pdo_fit.inference.records import declaration
 from pdo_fit.inference.simulation import Study
 
 Sizes = int | Sequence[int] | None
@@ -67,14 +68,25 @@ def grid(study: Study, participants: Sizes, trials: Sizes) -> dict[tuple[int, in
 
 
 def settings_of(kind: str, study: Study, sampler: Sampler, design: pd.DataFrame | None = None) -> dict[str, Any]:
-    """What shapes a replicate besides its key and the seed, as JSON values."""
-    described = json.loads(
-        json.dumps(describe_model(study.pilot)), parse_float=lambda text: float(f"{float(text):.9g}")
-    )
+    """What shapes a replicate besides its key and the seed, as JSON values.
+
+    The fingerprint costs a compilation and only a folder needs it, so it is given as a function.
+    """
+    declared = declaration(study.pilot)
     tables = {
         "design": study.design if design is None else design,
         "true values": study.truth,
         "covariates": study.covariates,
     }
     digests = {name: hashlib.sha256(b"" if t is None else to_csv(t).encode()).hexdigest() for name, t in tables.items()}
-    return {"kind": kind, "task": described["task"], "model": described["model"], "sampler": asdict(sampler), **digests}
+    settings = {
+        "kind": kind,
+        "task": declared["task"],
+        "model": declared["model"],
+        "sampler": asdict(sampler),
+        **digests,
+    }
+    if not study.spec.format_1:
+        given = [table for table in tables.values() if table is not None]
+        settings["fingerprint"] = partial(fingerprints.of_design, study.pilot.spec, given)
+    return settings

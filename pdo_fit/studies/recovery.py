@@ -17,6 +17,7 @@ from pdo_fit.inference.simulation import Simulation, Study
 from pdo_fit.inference.summaries import describe, marked
 from pdo_fit.inference.truth import assign
 from pdo_fit.studies.folder import Key
+from pdo_fit.studies.format_1 import as_begun, require_sound
 from pdo_fit.studies.grid import Sizes, grid, settings_of
 from pdo_fit.studies.runner import Runner
 
@@ -57,6 +58,7 @@ def recover(
     study: Study, participants: Sizes, trials: Sizes, replicates: int, sampler: Sampler, runner: Runner
 ) -> Scored:
     check_count("replicates", replicates, 1)
+    study = as_begun(study, runner.folder)
     cells = grid(study, participants, trials)
     keys = [(*cell, i + 1) for i in range(replicates) for cell in cells]
     # The design is recorded as given, so that a resumed study may add sizes as well as replicates.
@@ -75,6 +77,7 @@ def recover(
 
 def refit(study: Study, simulated: Simulation, sampler: Sampler, rng: np.random.Generator) -> tuple[Setup, Result]:
     """Fit a simulated study with the model as it was settled for the design."""
+    require_sound(study)
     setup = resolve(study.pilot.spec, Choices(simulated.choices))
     return setup, fit(setup, sampler, int(rng.integers(2**31)))
 

@@ -74,11 +74,11 @@ def even_arms() -> pf.Task:
     )
 
 
-def delta_rule() -> str:
+def delta_rule(sign: int = 1) -> str:
     pf.register_learner(
         "stored_delta",
         start=lambda task: jnp.zeros(len(task.actions)),
-        update=lambda state, actions, utilities, rate: state + rate * actions[0] * (utilities[0] - state),
+        update=lambda state, actions, utilities, rate: state + sign * rate * actions[0] * (utilities[0] - state),
         logits=lambda state, gain: gain * state,
         parameters={"gain": pf.Parameter(0.3, "positive"), "rate": pf.Parameter(0.3, "probability")},
     )

@@ -9,9 +9,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from stored import figures, samples
 
 import pdo_fit as pf
-from stored import figures, samples
 
 HERE = Path(__file__).parent
 FITS = sorted(HERE.glob("format_*/fits/*.json"))
@@ -19,12 +19,8 @@ STUDIES = sorted(HERE.glob("format_*/studies/*.json"))
 FAULTY = HERE / "format_1/studies/recovery_of_an_odd_row.json"
 
 
-def each(paths, slow=()):
-    cases = [
-        pytest.param(path, id=f"{path.parents[1].name}-{path.stem}", marks=[pytest.mark.slow] * (path.stem in slow))
-        for path in paths
-    ]
-    return pytest.mark.parametrize("sample", cases)
+def each(paths):
+    return pytest.mark.parametrize("sample", paths, ids=lambda path: f"{path.parents[1].name}-{path.stem}")
 
 
 def recorded(sample):
@@ -64,7 +60,7 @@ def test_a_fit_has_its_tables_without_its_code(sample, tmp_path):
         assert_as_recorded(found, before[name])
 
 
-@each(FITS, slow=["every_key", "learner"])
+@each(FITS)
 def test_a_fit_keeps_its_model_even_if_it_is_saved_again(sample, tmp_path):
     fit = pf.load(unpacked(sample, tmp_path), task_of(sample))
     assert_same_model(fit, recorded(sample))
@@ -74,13 +70,13 @@ def test_a_fit_keeps_its_model_even_if_it_is_saved_again(sample, tmp_path):
     assert (again.about, again.findings) == (fit.about, fit.findings)
 
 
-@each([path for path in FITS if path.stem in samples.COMPARED], slow=["two_bars", "signs"])
+@each([path for path in FITS if path.stem in samples.COMPARED])
 def test_a_fit_keeps_its_scores_in_a_comparison(sample, tmp_path):
     fit = pf.load(unpacked(sample, tmp_path), task_of(sample))
     assert_as_recorded(figures.of_comparison(fit), recorded(sample)["comparison"], rtol=1e-6)
 
 
-@each([path for path in FITS if "log_likelihood_at_values" in recorded(path)], slow=["learner"])
+@each([path for path in FITS if "log_likelihood_at_values" in recorded(path)])
 def test_a_model_scores_a_fits_trials_as_it_did(sample, tmp_path):
     fit, trials = samples.FITS[sample.stem], pf.load(unpacked(sample, tmp_path)).data
     found = fit.model().log_likelihood(trials, **fit.values)
@@ -99,6 +95,13 @@ def test_a_model_file_with_every_key_means_the_same(sample, command):
 def test_a_fit_refuses_another_task(sample, tmp_path):
     with pytest.raises(pf.InputError, match="not the one that was fitted"):
         pf.load(unpacked(sample, tmp_path), samples.two_tests(power=2)).simulate()
+
+
+@each([path for path in FITS if path.stem == "own_learner"])
+def test_a_fit_refuses_a_learner_whose_update_was_edited(sample, tmp_path):
+    samples.delta_rule(sign=-1)
+    with pytest.raises(pf.InputError, match="'stored_delta' is not the one that was fitted"):
+        pf.load(unpacked(sample, tmp_path), samples.even_arms()).simulate()
 
 
 def test_a_comparison_says_which_fit_rests_on_a_corrected_fault(tmp_path):

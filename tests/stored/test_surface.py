@@ -7,9 +7,9 @@ import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 import pytest
+from stored import surface
 
 import pdo_fit as pf
-from stored import surface
 
 RELEASES = sorted(path.parent for path in Path(__file__).parent.glob("format_*/python.json"))
 POSITIONAL = ("POSITIONAL_ONLY", "POSITIONAL_OR_KEYWORD")

@@ -2,13 +2,17 @@ import json
 import subprocess
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
+from dataclasses import asdict
 
+import distributed
 import numpy as np
 import pandas as pd
 import pytest
 
 import pdo_fit as pf
+from pdo_fit.inference.fitting import Sampler
 from pdo_fit.studies.runner import Runner
 
 KEYS = [(i,) for i in range(6)]
@@ -65,6 +69,33 @@ def test_a_folder_resumes_and_refuses_other_settings(tmp_path):
     ):
         with pytest.raises(pf.InputError, match=f"differs in its {what}"):
             runner.run(work, KEYS, {"design": design})
+
+
+def test_a_folder_is_read_through_the_defaults_of_what_is_newer(tmp_path):
+    def run(sampler, defaults, mean="Normal(0.1, 1.0)"):
+        settings = {"sampler": sampler, "model": {"defaults": defaults, "free": {"beta": {"mean": mean}}}}
+        return Runner(1, folder=tmp_path, progress=False).run(work, KEYS[:1], settings)
+
+    today = asdict(Sampler())
+    run({name: value for name, value in today.items() if name != "min_ess"}, {"lapse": 0.0})
+    assert run(today, {"lapse": 0.0, "discount": 1.0}, "Normal(0.10000000000000003, 1.0)").tables
+    for changed in ([today | {"min_ess": 400}, {"lapse": 0.0}], [today, {"lapse": 0.1}], [today, {}, "Normal(0.2, 1)"]):
+        with pytest.raises(pf.InputError, match="other settings"):
+            run(*changed)
+
+
+def test_a_cluster_with_no_workers_says_so_and_goes_on_when_one_comes(monkeypatch, capsys):
+    def draw(key, rng):
+        return pd.DataFrame({"x": rng.random(2), "trusted": True})
+
+    monkeypatch.setattr("pdo_fit.studies.runner._PATIENCE", 0.1)
+    local = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "protocol": "tcp", "processes": False}
+    with ThreadPoolExecutor() as pool, distributed.LocalCluster(n_workers=0, threads_per_worker=1, **local) as cluster:
+        study = pool.submit(Runner(1, scheduler=cluster.scheduler_address, progress=False).run, draw, KEYS, {})
+        until(lambda: study.done() or "has no workers" in capsys.readouterr().err)
+        assert not study.done()
+        cluster.scale(1)
+        assert list(study.result(60).tables) == KEYS
 
 
 def until(condition):
