@@ -1,13 +1,16 @@
 """Accept data and designs in any of the forms that users hold them."""
 
-from dataclasses import replace
+import warnings
+from collections.abc import Iterable
 from typing import Any, TypeAlias
 
 import pandas as pd
 
 from pdo_fit.choices.design import read_design, read_participant_table
-from pdo_fit.choices.reader import read_choices
+from pdo_fit.choices.needs import Needs, suit
+from pdo_fit.choices.reader import read_choices, recheck
 from pdo_fit.choices.table import Choices
+from pdo_fit.errors import FitWarning
 from pdo_fit.files import PathLike
 from pdo_fit.inference.specification import Specification
 from pdo_fit.tasks.task import Task
@@ -16,16 +19,21 @@ Table: TypeAlias = PathLike | pd.DataFrame
 DEFAULT_TRIALS = 200
 
 
-def as_choices(data: Any, spec: Specification) -> Choices:
-    """Choices that have been checked against this model's very task."""
+def as_choices(data: Any, spec: Specification, given: Iterable[tuple[str, Any]] = ()) -> Choices:
+    """Choices that have been checked against this model's very task, and against what its answer depends on.
+
+    `given` are the names and values of parameters that override the model's.
+    """
     task = spec.player.task
     if not isinstance(data, Choices):
-        return read_choices(data, task)
-    return (
-        data
-        if data._task is task
-        else replace(read_choices(data.table, task), left_out=data.left_out, _origin=data._origin)
-    )
+        data = read_choices(data, task)
+    elif data._task is not task:
+        data = recheck(data, task)
+    data = suit(data, Needs.of(spec.player, {**spec.parameters, **dict(given)}, spec.levels))
+    for finding in data._findings:
+        if finding.level != "note":
+            warnings.warn(finding.message, FitWarning, stacklevel=3)
+    return data
 
 
 def as_design(design: Table | None, task: Task) -> pd.DataFrame:

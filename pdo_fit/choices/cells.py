@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -17,6 +17,7 @@ _COMMA = re.compile(r"[+-]?\d*,\d+(?:[eE][+-]?\d+)?")
 # One mark before three digits, which may be a decimal mark or a thousands mark.
 _EITHER = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
 _GROUPED = re.compile(r"([+-]?[1-9]\d{0,2}([., '’])\d{3}(?:\2\d{3})*)(?:(?!\2)[.,](\d+))?")
+_GENOTYPE = re.compile(r"(?:([a-z])/?\1)+", re.IGNORECASE)
 
 
 def column_name(text: object) -> str:
@@ -42,7 +43,7 @@ def is_empty(text: str) -> bool:
 
 def code(value: Any) -> str:
     """What all spellings of one code share: `Cue left` and `cue_left`; `3`, `3.0` and `3,0`; `true` and `1`."""
-    text = _folded(as_text(value)).replace("−", "-")
+    text = folded(as_text(value)).replace("−", "-")
     if _PLAIN.fullmatch(text) or (_COMMA.fullmatch(text) and not _EITHER.fullmatch(text)):
         return as_text(float(text.replace(",", ".")) + 0.0)
     return {"true": "1", "false": "0"}.get(text) or re.sub(r"(?<=\w)[\s_-]+(?=\w)", "_", text)
@@ -64,7 +65,8 @@ def is_ambiguous(text: str) -> bool:
     return bool(_EITHER.fullmatch(text))
 
 
-def _folded(text: str) -> str:
+def folded(text: str) -> str:
+    """What texts that differ only in case or spaces share."""
     return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
 
 
@@ -90,17 +92,40 @@ class Cells:
 
     Attributes:
         decimal_comma: The file shows that its decimal mark is a comma, so that `1,250` is not over a thousand.
+        values: What each text stands for, where the source had types: an array of floats, or a pandas Categorical.
     """
 
     codes: np.ndarray
     texts: np.ndarray
     decimal_comma: bool = False
+    values: Any = None
 
     @classmethod
     def of(cls, codes: np.ndarray, texts: Iterable[str], decimal_comma: bool = False) -> "Cells":
         """A column from texts that may repeat. The code -1 is an empty cell."""
         merged, distinct = pd.factorize(np.array([*texts, ""], object))
         return cls(merged.astype(np.min_scalar_type(-len(merged) - 1))[codes], distinct, decimal_comma)
+
+    @classmethod
+    def distinct(cls, texts: Sequence[str]) -> "Cells":
+        """A column with one row for each text."""
+        return cls.of(np.arange(len(texts)), texts)
+
+    @classmethod
+    def of_numbers(cls, column: pd.Series) -> "Cells":
+        codes, distinct = pd.factorize(column)
+        numbers = np.asarray(distinct)
+        texts = np.array([*map(as_text, numbers if numbers.dtype.itemsize < 8 else numbers.tolist()), ""], object)
+        # A float32 holds 0.1 only roughly, and prints as the number that was meant.
+        values = (texts[:-1] if numbers.dtype.itemsize < 8 else numbers).astype(float)
+        codes = np.where(codes < 0, len(numbers), codes).astype(np.min_scalar_type(-len(texts) - 1))
+        return cls(codes, texts, values=np.append(values, np.nan))
+
+    @classmethod
+    def of_categories(cls, column: pd.Categorical) -> "Cells":
+        texts = np.array([*(as_text(each).strip() for each in column.categories), ""], object)
+        values = pd.Categorical.from_codes([*range(len(texts) - 1), -1], dtype=column.dtype)
+        return cls(np.where(column.codes < 0, len(texts) - 1, column.codes.astype(np.int32)), texts, values=values)
 
     @classmethod
     def constant(cls, text: str, size: int) -> "Cells":
@@ -120,10 +145,12 @@ class Cells:
         return self.texts[self.codes[row]]
 
     def take(self, rows: np.ndarray | slice) -> "Cells":
-        return Cells(self.codes[rows], self.texts, self.decimal_comma)
+        return replace(self, codes=self.codes[rows])
 
     def pick(self, rows: np.ndarray) -> "Cells":
         """Like `take`, but the row -1 gives an empty cell."""
+        if self.values is not None:
+            return replace(self, codes=np.where(rows < 0, len(self.texts) - 1, self.codes[rows]))
         return Cells.of(np.where(rows < 0, -1, self.codes[rows]), self.texts, self.decimal_comma)
 
     def each(self, function: Callable[[str], Any], dtype: Any) -> np.ndarray:
@@ -132,6 +159,24 @@ class Cells:
 
     def rewritten(self, function: Callable[[str], str]) -> "Cells":
         return Cells.of(self.codes, map(function, self.texts), self.decimal_comma)
+
+    def renamed(self, function: Callable[[str], str]) -> "Cells":
+        """Like `rewritten`, but a category stays one, in the same order."""
+        if not isinstance(self.values, pd.Categorical):
+            return self.rewritten(function)
+        names = [function(text) or None for text in self.texts]
+        categories = list(dict.fromkeys(filter(None, names)))
+        return Cells.of_categories(pd.Categorical(names, categories, self.values.ordered).take(self.codes))
+
+    def holds_genotypes(self) -> bool:
+        """Whether case tells levels apart, as in `AA`, `Aa` and `aa`."""
+        genotypes = [text for text in self.texts[:100] if len(text) < 20 and _GENOTYPE.fullmatch(text)]
+        mixed = {text.lower() for text in genotypes if not (text.isupper() or text.islower())}
+        return sum(text.lower() in mixed for text in genotypes) > len(mixed)
+
+    def coder(self) -> Callable[[str], str]:
+        """What to compare this column's cells by, with the codes that a user gives for them."""
+        return str if self.holds_genotypes() else code
 
     def blank(self) -> np.ndarray:
         """Which cells hold no text at all."""
@@ -143,6 +188,8 @@ class Cells:
 
     def numbers(self) -> np.ndarray:
         """Each cell's number, or NaN where it holds none or could be either of two."""
+        if isinstance(self.values, np.ndarray):
+            return self.values[self.codes]
         point = shows_decimal(".", self.texts)
         comma = shows_decimal(",", self.texts) or (self.decimal_comma and not point)
         values = np.array([_number(text, comma and not point) for text in self.texts])
@@ -157,13 +204,14 @@ class Cells:
     def levels(self) -> "Cells":
         """The column with one spelling, the commonest, of texts that differ in case or spaces; in natural order."""
         counts = np.bincount(self.codes, minlength=len(self.texts))
-        folded = {text: _folded(text) for text in self.texts[counts > 0]}
+        used = self.texts[counts > 0]
+        shared = {text: folded(text) for text in used}
         chosen: dict[str, str] = {}
-        for _, text in sorted(zip(counts[counts > 0].tolist(), folded, strict=True), reverse=True):
-            chosen.setdefault(folded[text], text)
+        for _, text in sorted(zip(counts[counts > 0].tolist(), used, strict=True), reverse=True):
+            chosen.setdefault(shared[text], text)
         texts = sorted(chosen.values(), key=natural)
-        place = {folded[text]: rank for rank, text in enumerate(texts)}
-        ranks = np.array([place.get(folded.get(text, ""), 0) for text in self.texts], np.int32)
+        place = {shared[text]: rank for rank, text in enumerate(texts)}
+        ranks = np.array([place.get(shared.get(text, ""), 0) for text in self.texts], np.int32)
         return Cells(ranks[self.codes], np.array(texts, object))
 
     def strings(self) -> Any:
@@ -171,15 +219,18 @@ class Cells:
         return pd.array([text or None for text in self.texts], dtype="str").take(self.codes)
 
     def typed(self) -> Any:
-        """Floats if every filled cell is a number, and otherwise text; NaN where empty."""
+        """Floats if every filled cell is a number, and otherwise text; NaN where empty. A category stays one."""
+        if self.values is not None:
+            return self.values.take(self.codes)
         numbers = self.numbers()
         others = self.texts[np.unique(self.codes[np.isnan(numbers)])]
         if all(map(is_empty, others)):
             return numbers
-        return self.rewritten(lambda text: "" if is_empty(text) else text).levels().strings()
+        filled = self.rewritten(lambda text: "" if is_empty(text) else text)
+        return (filled if filled.holds_genotypes() else filled.levels()).strings()
 
 
-def groups(columns: Iterable[np.ndarray], size: int) -> tuple[np.ndarray, np.ndarray]:
+def groups(columns: Iterable[Any], size: int) -> tuple[np.ndarray, np.ndarray]:
     """Number the distinct rows of some columns as they appear: each row's group, and each group's first row."""
     group, bound = np.zeros(size, np.int64), 1
     for column in columns:

@@ -3,9 +3,9 @@
 import numpy as np
 import pandas as pd
 
-from pdo_fit.choices.cells import spelling
+from pdo_fit.choices.cells import Cells, spelling
 from pdo_fit.choices.conditions import read_condition
-from pdo_fit.choices.layout import MOVE_COLUMN, SPELLINGS, name_columns, near_misses
+from pdo_fit.choices.layout import MOVE_COLUMN, SPELLINGS, name_columns, near_misses, usual_columns
 from pdo_fit.choices.rows import Problems, Rows, flags, names, numbers
 from pdo_fit.choices.sheets import read_sheet
 from pdo_fit.choices.trials import refuse_repeats
@@ -27,7 +27,7 @@ def read_design(source: PathLike | pd.DataFrame, task: Task) -> pd.DataFrame:
     forced = [f"forced_{step}" for step in range(1, task.horizon + 1)]
     ours = ["participant", "session", "trial", "repeats", *task.conditions, *forced]
     sheet = read_sheet(source, [*ours, *SPELLINGS])
-    named = name_columns(sheet, ours, problems)
+    named = name_columns(sheet, ours, problems, usual=usual_columns(task))
     absent = [name for name in (*task.conditions, "repeats", "trial", forced[0]) if name not in named]
     near_misses(sheet.name, named, [name for name in absent if name not in task.settings], ours, problems)
     rows = Rows.of([(sheet, named)])
@@ -72,6 +72,15 @@ def read_participant_table(
     Raises:
         InputError: With all the table's problems.
     """
+    rows, who = participant_rows(source, participant, repeats)
+    others = {name: rows[name].typed() for name in rows.columns if name != "participant"}
+    return pd.DataFrame({"participant": who.strings(), **others})
+
+
+def participant_rows(
+    source: PathLike | pd.DataFrame, participant: str | None = None, repeats: bool = False
+) -> tuple[Rows, Cells]:
+    """The rows of `read_participant_table`, and whose each is."""
     problems = Problems()
     other = [participant] if participant else []
     sheet = read_sheet(source, [*(name for name in SPELLINGS if not name.startswith(("trial", "session"))), *other])
@@ -85,5 +94,4 @@ def read_participant_table(
     if not repeats:
         refuse_repeats(rows, [who.codes], ~who.blank(), ["participant"], problems)
     problems.stop()
-    others = {name: rows[name].typed() for name in rows.columns if name != "participant"}
-    return pd.DataFrame({"participant": who.strings(), **others})
+    return rows, who

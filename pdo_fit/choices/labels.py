@@ -1,10 +1,10 @@
 """Turn a user's codes into the task's labels."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from pdo_fit.choices.cells import code, is_empty, natural, spelling
+from pdo_fit.choices.cells import Cells, code, is_empty, natural, spelling
 from pdo_fit.choices.layout import MOVE_COLUMN, Layout, nearest
 from pdo_fit.choices.rows import Problems, Rows, quoted, toml
 from pdo_fit.choices.table import NONE
@@ -31,14 +31,14 @@ def decode(
         for label, codes in table.items():
             if code(label) not in meanings:
                 if key:
-                    backwards = " Our labels go on the left." * any(each in own for each in codes)
+                    backwards = " Our labels go on the left." * any(code(each) in own for each in codes)
                     problems.add(f"{where}: unknown {kind} '{label}'.{backwards} {suggestion(label, labels)}")
                 continue
-            for each in codes:
+            for each in map(code, codes):
                 if found.setdefault(each, label) != label:
                     problems.add(f"{where}: the code {quoted(each)} stands for both {found[each]} and {label}.")
                 given[each] = meanings[code(label)]
-    given |= dict.fromkeys(skip, SKIP)
+    given |= dict.fromkeys(map(code, skip), SKIP)
     known = dict.fromkeys(_MISSED, NONE) | own | given
     # Where numerals are codes for labels, one that is left out must not pass for the label that it happens to spell.
     if any(each.isdigit() and own.get(each, place) != place for each, place in given.items()):
@@ -89,6 +89,15 @@ def relabel(rows: Rows, layout: Layout, problems: Problems) -> Rows:
         if kind in ("action", "observation") or (name.startswith("@") and name not in kinds):
             continue
         tables = [table for key, table in layout.codes(name, header, kind) if key]
-        if given := {each: label for table in tables for label, codes in table.items() for each in codes}:
-            rows = rows.with_cells(name, cells.rewritten(lambda text: given.get(code(text), text)))
+        if tables:
+            rows = rows.with_cells(name, _relabelled(cells, tables, exact_first=name == "participant"))
     return rows
+
+
+def _relabelled(cells: Cells, tables: Sequence[Mapping[str, Sequence[str]]], exact_first: bool) -> Cells:
+    coder = cells.coder()
+    written = {each: label for table in tables for label, codes in table.items() for each in codes}
+    # Where the ids 001 and 1 both occur, a line about one is not about the other.
+    literal = set(written) & set(cells.texts) if exact_first else set()
+    given = {coder(each): label for each, label in written.items() if each not in literal}
+    return cells.renamed(lambda text: written[text] if text in literal else given.get(coder(text), text))

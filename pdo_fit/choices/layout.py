@@ -42,9 +42,16 @@ def theirs(header: str) -> str:
 
 
 def name_columns(
-    sheet: Sheet, ours: Collection[str], problems: Problems, mapped: Mapping[str, str] | None = None
+    sheet: Sheet,
+    ours: Collection[str],
+    problems: Problems,
+    mapped: Mapping[str, str] | None = None,
+    usual: Mapping[str, Sequence[str]] | None = None,
 ) -> dict[str, Column]:
-    """A sheet's columns: those of `mapped` under its keys, those that spell one of `ours` under that, and the rest."""
+    """A sheet's columns: those of `mapped` under its keys, those that spell one of `ours` under that, and the rest.
+
+    `usual` holds the task's own names for some of `ours`, the likeliest first.
+    """
     columns = [Column(*pair) for pair in zip(sheet.headers, sheet.columns, strict=True)]
     spelt: dict[str, list[Column]] = {}
     for column in columns:
@@ -53,6 +60,11 @@ def name_columns(
 
     def choose(name: str, found: list[Column]) -> None:
         named[name] = first = found[0]
+        if line := sheet.uncomputed.get(first.header):
+            problems.add(
+                f"{sheet.name}, line {line}: {first.header} is a formula whose value was never stored. Open the "
+                "workbook in a spreadsheet program and save it again, or paste the values in place of the formulas."
+            )
         if any((each.cells.strings() != first.cells.strings())[~each.cells.blank()].any() for each in found[1:]):
             problems.add(
                 f"{sheet.name}: the columns {listed(toml(each.header) for each in found)} differ, and each could be "
@@ -68,7 +80,10 @@ def name_columns(
     taken = {id(column) for name, column in named.items() if not name.startswith("@")}
     numbered = [f"{found[1]}_{int(found[2])}" for found in map(MOVE_COLUMN.fullmatch, spelt) if found]
     for name in (name for name in [*ours, *numbered] if name not in named):
-        for tier in [[spelling(name)], *_SPELLINGS.get(name, [])]:
+        # In a task of one move, `action` and `action_1` are one column, and our name for either comes first.
+        twin = name.removesuffix("_1") if name.endswith("_1") else f"{name}_1"
+        others = [] if twin in named or spelling(twin) in spelt else (usual or {}).get(name, [])
+        for tier in [[spelling(name)], *([spelling(other)] for other in others), *_SPELLINGS.get(name, [])]:
             if found := [each for other in tier for each in spelt.get(other, []) if id(each) not in taken]:
                 choose(name, found)
                 taken |= set(map(id, found))
@@ -106,6 +121,8 @@ class Layout:
         ours: The names of the columns that have a meaning.
         columns: From our names to the user's, with those that `keep` and `moves` name.
         labels: For a column's spelling, or `""` for every move, the codes that stand for each of our labels.
+        usual: From our names to those that files of the task usually have.
+        sheet: The sheet to read from each workbook.
     """
 
     ours: list[str]
@@ -113,10 +130,16 @@ class Layout:
     labels: dict[str, dict[str, list[str]]]
     keep: dict[str, list[str]]
     moves: list[dict[str, Any]]
+    usual: dict[str, list[str]]
+    sheet: str | None
 
     @classmethod
-    def of(cls, task: Task, columns: Any, labels: Any, keep: Any, moves: Any) -> "Layout":
+    def of(
+        cls, task: Task, columns: Any = None, labels: Any = None, keep: Any = None, moves: Any = None, sheet: Any = None
+    ) -> "Layout":
         problems = Problems()
+        if not isinstance(sheet, str | None):
+            problems.add(f'sheet must be the name of a sheet, such as "Sheet1", not {sheet!r}.')
         steps = [f"{stem}_{i}" for i in range(1, task.horizon + 1) for stem in ("action", "observation", "forced")]
         ours = ["participant", "session", "trial", *task.conditions, *steps, "step", "action", "observation", "forced"]
         ours += ["observation_0"] * (task.first_observation is not None)
@@ -129,14 +152,23 @@ class Layout:
         # Either may use our name for a column that `columns` maps.
         for header in [*kept, *(move[key] for move in listed_moves for key in move if key != "skip")]:
             mapped[theirs(header)] = mapped.get(header, header)
-        layout = cls(ours, mapped, _labels(_table(labels, "[labels]", problems), task, problems), kept, listed_moves)
+        usual = usual_columns(task)
+        for name in (name for name in usual if name not in ours):
+            problems.add(f"The task's `columns`: unknown column '{name}'. {suggestion(name, ours)}")
+        if listed_moves:
+            usual = {name: each for name, each in usual.items() if not name.startswith(("action", "observation"))}
+        tables = _labels(_table(labels, "[labels]", problems), task, problems)
         problems.stop()
-        return layout
+        return cls(ours, mapped, tables, kept, listed_moves, usual, sheet)
 
     def codes(self, name: str, header: str, kind: str = "") -> list[tuple[str, dict[str, list[str]]]]:
         """The tables of `labels` that apply to a column, each with its key, the most particular last."""
         keys = [*(["", kind] if kind in ("action", "observation") else [kind] if kind else []), name, header]
         return [(key, self.labels[key]) for key in dict.fromkeys(map(spelling, keys)) if key in self.labels]
+
+
+def usual_columns(task: Task) -> dict[str, list[str]]:
+    return {name: [each] if isinstance(each, str) else list(each) for name, each in task.columns.items()}
 
 
 def _table(value: Any, where: str, problems: Problems) -> Mapping[Any, Any]:
@@ -149,7 +181,7 @@ def _codes(value: Any, where: str, problems: Problems) -> list[str]:
     values = list(value) if isinstance(value, list | tuple | set | range | np.ndarray) else [value]
     if not all(each is None or isinstance(each, str | int | float | np.generic) for each in values):
         problems.add(f"{where} must be a value or a list of values, not {value!r}.")
-    return [code("" if each is None else each) for each in values]
+    return [as_text("" if each is None else each).strip() for each in values]
 
 
 def _columns(columns: Mapping[Any, Any], ours: list[str], problems: Problems) -> dict[str, str]:

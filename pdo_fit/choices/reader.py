@@ -1,21 +1,23 @@
 """`read_choices`: from users' files to checked trials."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from pdo_fit.choices import world
-from pdo_fit.choices.cells import Cells, code, is_empty, natural
+from pdo_fit.choices import gaps, identity, world
+from pdo_fit.choices.cells import Cells, groups, is_empty, natural, spelling
 from pdo_fit.choices.conditions import constants, read_condition, refuse_mirrors
-from pdo_fit.choices.design import read_participant_table
+from pdo_fit.choices.covariates import covariate, join
 from pdo_fit.choices.labels import relabel
-from pdo_fit.choices.layout import MOVE_COLUMN, Layout, theirs
+from pdo_fit.choices.layout import Layout, theirs
+from pdo_fit.choices.order import Ordering, check_not_sorted
 from pdo_fit.choices.rows import Problems, Rows, quoted
 from pdo_fit.choices.sources import Source, read_rows
-from pdo_fit.choices.table import Choices
-from pdo_fit.choices.trials import gather, identify
+from pdo_fit.choices.table import MISSED, Choices, Encoded
+from pdo_fit.choices.trials import Places, gather
 from pdo_fit.errors import InputError, listed
 from pdo_fit.files import PathLike
 from pdo_fit.tasks.task import Task
@@ -33,12 +35,16 @@ def read_choices(
     moves: Sequence[Mapping[str, Any]] | None = None,
     conditions: Mapping[str, float] | None = None,
     covariates: PathLike | pd.DataFrame | None = None,
+    sheet: str | None = None,
 ) -> Choices:
-    """Read trials, and check that the task can produce them.
+    """Read trials, check that the task can produce them, and put them in the order played.
+
+    Where the data give no order, or no outcomes, a model that depends on them refuses the result.
 
     Args:
-        source: A CSV, TSV or xlsx file, several, a folder of them, or a DataFrame. A row is a trial, or with `step`,
-            `action` and `observation` a move. A file with no participant column is one participant, named after it.
+        source: A CSV, TSV, xlsx or JSON file (text may be gzipped), several, a folder of them, the root of a BIDS data
+            set, or a DataFrame. A row is a trial, or with `step`, `action` and `observation` a move. A file with no
+            participant column is one participant, named after it.
         task: The task that was played.
         columns: From our column names to yours: `{"participant": "rat"}`.
         labels: For each column, from our labels to your code or codes: `{"action_1": {"left": 1, "right": [2, 3]}}`.
@@ -47,24 +53,38 @@ def read_choices(
             where `skip` is the code of an action that was left out.
         conditions: Conditions that are the same on every trial.
         covariates: A file or DataFrame with one row a participant.
+        sheet: The sheet of each workbook that holds the choices, if several could.
 
     Raises:
         InputError: With all the problems found, each with its file, line, column and value.
     """
     if not isinstance(task, Task):
         raise InputError(f"task must be a Task, such as pdo_fit.tasks.tmaze(), not {task!r}.")
-    layout = Layout.of(task, columns, labels, keep, moves)
-    given = constants(conditions, task)
+    layout = Layout.of(task, columns, labels, keep, moves, sheet)
+    return _read(source, task, layout, constants(conditions, task), covariates)
+
+
+def recheck(data: Choices, task: Task) -> Choices:
+    """Check trials against another task. They are as played, so participants and sessions keep their order."""
+    checked = _read(data.table, task, replace(Layout.of(task), usual={}), {}, None, as_played=True)
+    return replace(data, table=checked.table, _task=task, _encoded=checked._encoded)
+
+
+def _read(
+    source: Source,
+    task: Task,
+    layout: Layout,
+    given: Mapping[str, float],
+    covariates: PathLike | pd.DataFrame | None,
+    as_played: bool = False,
+) -> Choices:
     fixed = {**task.settings, **given}
     problems = Problems()
-    rows, others = read_rows(source, task, layout, fixed, problems)
-    left_out = [(path.stem, f"the file {path.name} has no column of actions", 0) for path in others]
-    rows = relabel(_kept(rows, layout, left_out, problems), layout, problems)
-
-    who, number = identify(rows, problems)
-    keys = [*(cells.codes for cells in who.values()), *([] if number is None else [number])]
-    trials, first = gather(rows, keys, task, layout, problems)
-    rows, who = trials.rows, {name: cells.take(first) for name, cells in who.items()}
+    read = read_rows(source, task, layout, fixed, problems)
+    left_out = [(path.stem, f"the file {path.name} {why}", 0) for path, why in read.passed_over]
+    every_row = relabel(_kept(read.rows, layout, left_out, problems), layout, problems)
+    trials, places = gather(every_row, task, layout, problems)
+    rows, people = trials.rows, places.keys["participant"]
     values = {
         name: read_condition(rows, name, task, fixed.get(name), problems)
         if name in rows
@@ -72,39 +92,123 @@ def read_choices(
         for name in task.conditions
         if name in rows or name in given
     }
-    actions, observations, missed = world.check(trials, values, task, problems)
-    refuse_mirrors(rows, values, actions, observations, task, problems)
+    checked = world.check(trials, values, task, problems)
+    refuse_mirrors(rows, values, checked.actions, checked.observations, task, problems)
     problems.stop()
-    left_out += _count(who["participant"], missed, "a missed response cut the trial short")
 
-    order = np.lexsort([key[first] for key in reversed(keys)])
-    who = {name: cells.take(order) for name, cells in who.items()}
-    table: dict[str, Any] = {name: cells.strings() for name, cells in who.items()}
-    table["trial"] = _numbered(who) if number is None else _whole(number[first][order])
+    left_out += _count(people, checked.missed, MISSED)
+    if len(trials.source) < len(every_row):
+        stepless = np.isnan(every_row["step"].numbers())
+        left_out += _count(every_row["participant"].levels(), stepless, "rows with no step belong to no trial")
+    if not as_played:
+        gaps.check_missed(rows, places.keys, checked.missed, problems)
+        gaps.settle_outcomes(rows, people, checked, task, problems)
+        identity.check_names(rows, places.keys, places.number, places.counter, problems)
+    categories = _categories(every_row, places)
+    ranked = {name: column.codes for name, column in categories.items() if column.ordered}
+    if as_played:
+        ranked = _as_they_stand(places.keys)
+    # The counter has no say where the user has named the column of trials, or the trials are known to be in order.
+    settled = places.number is not None and (as_played or "trial" in layout.columns)
+    ordering = Ordering(rows, places.keys, places.number, None if settled else places.counter, ranked, problems)
+    order = ordering.order
+
+    table = _place_columns(places, categories, order)
     table |= {name: values.pop(name)[order] for name in list(values)}
-    table |= {name: rows[name].take(order).typed() for name in rows.columns if name not in table}
-    if covariates is not None:
-        _join(table, who["participant"], covariates, task, layout)
-    table |= _moves(actions[order], observations[order], trials.forced[order], task)
-    origin = {"file": pd.Categorical.from_codes(rows.file[order], rows.files), "line": rows.lines[order]}
+    table |= {name: covariate(name, rows[name].take(order), problems) for name in rows.columns if name not in table}
+    encoded = _encode(checked.actions[order], checked.observations[order], task)
+    moves = {name: each.column for name, each in encoded.items()}
+    moves |= {
+        f"forced_{step}": (trials.forced[:, step] & (checked.actions[:, step] >= 0))[order]
+        for step in range(1, task.horizon + 1)
+    }
+    people, file = people.take(order), rows.file[order]
+    if not as_played and (places.number is None or len(rows.files) > 1):
+        facts = {name: column for name, column in table.items() if name not in ("participant", "trial")}
+        facts |= {name: each.codes for name, each in encoded.items()}
+        identity.check_copies(facts, people, file, rows.files, problems)
+    if places.number is None and places.counter is None:
+        check_not_sorted(people, encoded["action_1"].codes, problems)
+    for each in [*read.participants, *([] if covariates is None else [covariates])]:
+        join(table, people, each, task, layout, problems)
+    problems.stop()
+
+    columns = _columns(read.columns, layout, problems)
     reasons = pd.DataFrame(
         sorted(left_out, key=lambda row: natural(row[0])), columns=["participant", "reason", "trials"]
     )
     return Choices(
-        pd.DataFrame(table, copy=False),
+        pd.DataFrame(table | moves, copy=False),
         reasons.astype({"participant": "str", "reason": "str", "trials": int}),
-        pd.DataFrame(origin, copy=False),
+        pd.DataFrame({"file": pd.Categorical.from_codes(file, rows.files), "line": rows.lines[order]}, copy=False),
         task,
+        tuple(problems.findings),
+        tuple(problems.doubts),
+        encoded,
+        columns,
+        ordering.sessions_from,
     )
+
+
+def _categories(rows: Rows, places: Places) -> dict[str, pd.Categorical]:
+    """The sessions and blocks that a DataFrame gave as categories."""
+    found = {}
+    for name, cells in places.keys.items():
+        if name != "participant" and isinstance(rows[name].values, pd.Categorical):
+            # Categories that differ only in their capitals are one session.
+            level, first = groups([cells.codes], len(places.first))
+            found[name] = rows[name].take(places.first[first][level]).typed()
+    return found
+
+
+def _as_they_stand(keys: Mapping[str, Cells]) -> dict[str, np.ndarray]:
+    """Rank participants, and each one's sessions, by where they first appear."""
+    codes = [cells.codes for cells in keys.values()]
+    return {name: groups(codes[: depth + 1], len(codes[0]))[0] for depth, name in enumerate(keys)}
+
+
+def _place_columns(places: Places, categories: Mapping[str, pd.Categorical], order: np.ndarray) -> dict[str, Any]:
+    """The columns `participant`, `session` and `trial`. Numbers that start again in each block are kept apart."""
+    who = {name: cells.take(order) for name, cells in places.keys.items() if name in ("participant", "session")}
+    table = {
+        name: categories[name].take(order) if name in categories else cells.strings() for name, cells in who.items()
+    }
+    if places.number is None:
+        return table | {"trial": _numbered(who)}
+    if len(who) < len(places.keys):
+        return table | {"trial": _numbered(who), "trial_in_block": places.number[order]}
+    return table | {"trial": _whole(places.number[order])}
+
+
+def _columns(read: Sequence[tuple[str, str]], layout: Layout, problems: Problems) -> tuple[tuple[str, str], ...]:
+    """What each of the user's columns was read as. Those that took one of our names are noted."""
+    roles = {theirs(header): "[keep]" for header in layout.keep}
+    for place, move in enumerate(layout.moves, 1):
+        roles |= {theirs(move[kind]): f"{kind} of move {place}" for kind in move if kind != "skip"}
+    special = {header for header, name in read if name in roles}
+    columns = []
+    for header, name in read:
+        if name in roles or name in layout.ours:
+            columns.append((header, roles.get(name, name)))
+        elif header not in special:
+            columns.append((header, f"covariate {name}"))
+    renamed = [
+        f"{header} as {name}"
+        for header, name in dict.fromkeys(columns)
+        if spelling(header) not in ("", spelling(name), spelling(name.removesuffix("_1")))
+        and not name.startswith(("covariate ", "["))
+    ]
+    if renamed:
+        problems.note("columns", f"The reader took {listed(renamed, 40)}.")
+    return tuple(dict.fromkeys(columns))
 
 
 def _kept(rows: Rows, layout: Layout, left_out: LeftOut, problems: Problems) -> Rows:
     kept = np.ones(len(rows), bool)
     for header, codes in layout.keep.items():
-        cells, wanted = rows[theirs(header)], set(codes)
-        chosen = cells.each(lambda text: code(text) in wanted or ("" in wanted and is_empty(text)), bool)  # noqa: B023
+        chosen = _holds(rows[theirs(header)], codes)
         if not chosen.any():
-            found = listed(map(quoted, cells.levels().texts))
+            found = listed(map(quoted, rows[theirs(header)].levels().texts))
             problems.add(f"[keep] {header}: no row has {listed(map(quoted, codes))}. The column holds {found}.")
         left_out += _count(rows["participant"].levels(), kept & ~chosen, f"rows left out by [keep] {header}")
         kept &= chosen
@@ -112,6 +216,12 @@ def _kept(rows: Rows, layout: Layout, left_out: LeftOut, problems: Problems) -> 
         problems.add("[keep] leaves no rows to read.")
         problems.stop()
     return rows if kept.all() else rows.take(kept)
+
+
+def _holds(cells: Cells, codes: Sequence[str]) -> np.ndarray:
+    coder = cells.coder()
+    wanted = set(map(coder, codes))
+    return cells.each(lambda text: coder(text) in wanted or ("" in wanted and is_empty(text)), bool)
 
 
 def _count(participants: Cells, chosen: np.ndarray, reason: str) -> LeftOut:
@@ -129,43 +239,15 @@ def _whole(numbers: np.ndarray) -> np.ndarray:
     return numbers.astype(int) if ((numbers == np.round(numbers)) & (np.abs(numbers) < 2**53)).all() else numbers
 
 
-def _moves(actions: np.ndarray, observations: np.ndarray, forced: np.ndarray, task: Task) -> dict[str, Any]:
-    def named(labels: Sequence[str], codes: np.ndarray) -> Any:
-        return pd.array(list(labels), dtype="str").take(codes, allow_fill=True)
+def _encode(actions: np.ndarray, observations: np.ndarray, task: Task) -> dict[str, Encoded]:
+    def encoded(labels: Sequence[str], codes: np.ndarray) -> Encoded:
+        column = pd.array(list(labels), dtype="str").take(codes, allow_fill=True)
+        return Encoded(pd.Series(column, copy=False), tuple(labels), codes)
 
-    steps = range(1, task.horizon + 1)
-    table = {} if task.first_observation is None else {"observation_0": named(task.observations, observations[:, 0])}
-    for step in steps:
-        table[f"action_{step}"] = named(task.actions, actions[:, step])
-        table[f"observation_{step}"] = named(task.observations, observations[:, step])
-    return table | {f"forced_{step}": forced[:, step] & (actions[:, step] >= 0) for step in steps}
-
-
-def _join(table: dict[str, Any], who: Cells, source: PathLike | pd.DataFrame, task: Task, layout: Layout) -> None:
-    """Add each participant's covariates to their trials."""
-    people = read_participant_table(source, participant=layout.columns.get("participant"))
-    where = "The covariates" if isinstance(source, pd.DataFrame) else str(source)
-    problems = Problems()
-    names = people.pop("participant")
-    place = {" ".join(name.casefold().split()): row for row, name in enumerate(names)}
-    found = np.array([place.get(" ".join(name.casefold().split()), -1) for name in who.texts])
-    if (found < 0).any():
-        problems.add(
-            f"{where}: there is no row for participant {listed(map(quoted, who.texts[found < 0]))}. "
-            f"Add one, spelt as in the choices; the table has {listed(map(quoted, names), 4)}."
-        )
-        problems.stop()
-    for name, column in people.items():
-        values = column.array.take(found[who.codes])
-        if name in (*task.conditions, "session", "trial") or MOVE_COLUMN.fullmatch(name):
-            problems.add(f"{where}: {name} belongs to a trial. Make it a column of the choices, or rename it.")
-        elif name not in table:
-            table[name] = values
-        else:
-            ours, other = (pd.Series(each).astype("str").str.casefold() for each in (table[name], values))
-            if (differs := ours.notna() & other.notna() & (ours != other)).any():
-                person = quoted(who[int(differs.argmax())])
-                problems.add(f"{where}: {name} is also in the choices, and differs for {person}. Remove or rename one.")
-            elif (other.notna() & ours.isna()).any():
-                table[name] = pd.Series(values).where(other.notna(), table[name]).array
-    problems.stop()
+    columns = {}
+    for step in range(task.horizon + 1):
+        if step:
+            columns[f"action_{step}"] = encoded(task.actions, actions[:, step])
+        if step or task.first_observation is not None:
+            columns[f"observation_{step}"] = encoded(task.observations, observations[:, step])
+    return columns

@@ -8,9 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pdo_fit.choices.bids import entities
 from pdo_fit.choices.cells import Cells, is_ambiguous, is_empty, spelling
 from pdo_fit.choices.sheets import Sheet
-from pdo_fit.errors import InputError
+from pdo_fit.choices.table import Doubt, Topic
+from pdo_fit.errors import Finding, InputError
 
 _EXAMPLES = 5  # the rows shown for each kind of problem
 _KINDS = 40
@@ -18,19 +20,20 @@ _SUMMARIES = ("total", "totals", "grand total", "sum", "mean", "average")
 
 
 class Column(NamedTuple):
-    header: str  # as the file spells it
+    header: str  # as the file spells it, or empty if the column comes from the file's name
     cells: Cells
 
 
 @dataclass(frozen=True)
 class Rows:
-    """Columns by our names. Row `i` is line `lines[i]` of `files[file[i]]`."""
+    """Columns by our names. Row `i` is line `lines[i]` of `files[file[i]]`, which may have `bids` names."""
 
     columns: dict[str, Column]
     files: list[str]
     file: np.ndarray
     lines: np.ndarray
     unit: str = "line"
+    bids: bool = False
 
     @classmethod
     def of(cls, sheets: Sequence[tuple[Sheet, Mapping[str, Column]]]) -> "Rows":
@@ -45,8 +48,8 @@ class Rows:
             columns[name] = Column(header, Cells.joined(parts))
         file = np.repeat(np.arange(len(sheets), dtype=np.int32), sizes)
         lines = np.concatenate([sheet.lines for sheet, _ in sheets])
-        unit = "row" if sheets[0][0].stem is None else "line"
-        return cls(columns, [sheet.name for sheet, _ in sheets], file, lines, unit)
+        bids = all(entities(sheet.stem) for sheet, _ in sheets)
+        return cls(columns, [sheet.name for sheet, _ in sheets], file, lines, sheets[0][0].unit, bids)
 
     def __len__(self) -> int:
         return len(self.lines)
@@ -69,7 +72,7 @@ class Rows:
 
     def title(self, name: str) -> str:
         """A column's name for a message: the file's, with ours if that differs."""
-        header = self.columns[name].header
+        header = self.columns[name].header or name
         return header if spelling(header) == spelling(name) or name.startswith("@") else f"{header} ({name})"
 
     def cell(self, row: int, name: str) -> str:
@@ -88,10 +91,25 @@ def toml(text: str) -> str:
 
 
 class Problems:
-    """All that is wrong with some input, to be raised as one error."""
+    """All that is wrong with some input, to be raised as one error; and the lesser remarks, to go with the data."""
 
     def __init__(self) -> None:
         self._found: list[str] = []
+        self.findings: list[Finding] = []
+        self.doubts: list[Doubt] = []
+
+    def note(self, topic: str, message: str) -> None:
+        self.findings.append(Finding("note", topic, message))
+
+    def warn(self, topic: str, message: str) -> None:
+        if sum(finding.topic == topic for finding in self.findings) < _EXAMPLES:
+            self.findings.append(Finding("warning", topic, message))
+
+    def doubt(self, topic: Topic, message: str, column: str = "", refuses: bool = True) -> None:
+        self.doubts.append(Doubt(topic, message, column, refuses))
+
+    def doubts_about(self, column: str) -> bool:
+        return any(doubt.column == column for doubt in self.doubts)
 
     def add(self, message: str) -> None:
         self._found.append(message)

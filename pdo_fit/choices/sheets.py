@@ -1,31 +1,37 @@
-"""Turn a text file, a workbook or a DataFrame into columns of text that remember their lines."""
+"""Turn a text file, JSON, a workbook or a DataFrame into columns of text that remember their lines."""
 
 import csv
+import gzip
 import io
+import json
 import os
 import re
 import unicodedata
 import warnings
 import zipfile
+import zlib
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass, replace
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
-import charset_normalizer
 import numpy as np
 import pandas as pd
 
 from pdo_fit.choices.cells import Cells, as_text, column_name, shows_decimal, spelling
+from pdo_fit.choices.text import decode
 from pdo_fit.errors import InputError, listed, suggestion
 from pdo_fit.files import PathLike, unguard
 
 MAX_BYTES = 4 * 10**9
 MAX_ROWS = 100_000_000
 SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx")
+EXPORTS = (".json", ".jsonl", ".ndjson", ".csv.gz", ".tsv.gz", ".txt.gz", ".json.gz")
 _SEPARATORS = ",;\t| "
 _HEAD = 200  # the rows among which the header is sought
+_HEAD_BYTES = 2**20
 
 
 class NotATableError(InputError):
@@ -39,6 +45,8 @@ class Sheet:
     Attributes:
         name: What messages call the source.
         stem: The file's name without folder or suffix, or None for a DataFrame, whose `lines` count rows from 1.
+        unit: What `lines` count.
+        uncomputed: For each header, the first line with a formula whose value the workbook does not hold.
     """
 
     name: str
@@ -46,10 +54,22 @@ class Sheet:
     headers: list[str]
     columns: list[Cells]
     lines: np.ndarray
+    unit: str = "line"
+    uncomputed: dict[str, int] = field(default_factory=dict)
 
 
-def read_sheet(source: PathLike | pd.DataFrame, known: Collection[str], sought: Collection[str] = ()) -> Sheet:
-    """Read one table, whose header is the row that holds most of the `known` names.
+def stem_of(path: Path) -> str:
+    return _unpacked(path).stem
+
+
+def _unpacked(path: Path) -> Path:
+    return path.with_suffix("") if path.suffix.lower() == ".gz" else path
+
+
+def read_sheet(
+    source: PathLike | pd.DataFrame, known: Collection[str], sought: Collection[str] = (), page: str | None = None
+) -> Sheet:
+    """Read one table, whose header is the row that holds most of the `known` names. `page` names a workbook's sheet.
 
     Raises:
         NotATableError: Some names are `sought`, and the header has none of them.
@@ -62,9 +82,14 @@ def read_sheet(source: PathLike | pd.DataFrame, known: Collection[str], sought: 
     path = Path(source)
     try:
         require_size([path])
-        if path.suffix.lower() in (".xls", ".ods", ".numbers", ".mat", ".sav", ".json", ".gz", ".zip"):
-            raise InputError(f"{path}: cannot read {path.suffix} files. Save it as CSV or xlsx.")
-        return (_from_workbook if path.suffix.lower() in (".xlsx", ".xlsm") else _from_text)(path, known, sought)
+        suffix = _unpacked(path).suffix.lower()
+        if suffix in (".xls", ".ods", ".numbers", ".mat", ".sav", ".psydat", ".tar", ".zip"):
+            raise InputError(f"{path}: cannot read {suffix} files. Save it as CSV or xlsx.")
+        if suffix in (".xlsx", ".xlsm"):
+            return _from_workbook(path, known, sought, page)
+        if suffix in (".json", ".jsonl", ".ndjson"):
+            return _from_json(path, sought)
+        return _from_text(path, known, sought)
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror or error}.") from error
 
@@ -75,7 +100,36 @@ def require_size(paths: Sequence[Path]) -> None:
         if not os.path.exists(path):  # noqa: PTH110  (Path.exists raises on a name that is too long)
             near = suggestion(path.name, [each.name for each in path.parent.glob("*")])
             raise InputError(f"There is no file {path}. {near if near.startswith('Did') else 'Check the path.'}")
-    _limit(listed(paths, 3), sum(path.stat().st_size for path in paths), MAX_BYTES, "bytes")
+    total = sum(path.stat().st_size for path in paths)
+    _limit(listed(paths, 3), total, MAX_BYTES, "bytes")
+    for path in (path for path in paths if path.suffix.lower() == ".gz"):
+        with _opened(path) as file:
+            # Seeking unpacks without keeping anything, and goes no further than the limit.
+            total -= path.stat().st_size
+            total += file.seek(MAX_BYTES + 1 - total)
+        if total > MAX_BYTES:
+            raise InputError(
+                f"{path}: unpacked, the data are over the limit of {MAX_BYTES:,} bytes. Drop unused columns."
+            )
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[Any]:
+    try:
+        with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as file:
+            yield file
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        raise InputError(f"{path} is not a whole gzip file ({error}). Copy or compress it again.") from error
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror or error}.") from error
+
+
+def _text(path: Path) -> str:
+    with _opened(path) as file:
+        text = decode(file.read())
+    if "\0" in text:
+        raise InputError(f"{path} is not a text file that can be read. Save it as CSV UTF-8 or xlsx.")
+    return text
 
 
 def _limit(name: object, size: int, most: int, unit: str) -> None:
@@ -101,16 +155,14 @@ def _require_header(path: Path, header: Sequence[str], sought: Collection[str]) 
 
 
 def _from_text(path: Path, known: Collection[str], sought: Collection[str]) -> Sheet:
-    text = charset_normalizer.from_bytes(
-        path.read_bytes(), cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=10, preemptive_behaviour=False
-    ).best()
-    if text is None or "\0" in str(text):
-        raise InputError(f"{path} is not a text file that can be read. Save it as CSV UTF-8 or xlsx.")
-    content = str(text).encode()
-    del text
+    content = _text(path).encode()
     _limit(path, max(content.count(b"\n"), content.count(b"\r")), MAX_ROWS, "rows")
-    head = content[: 2**20].splitlines(keepends=True)[:_HEAD]
-    candidates = list(_layouts([line.decode(errors="ignore") for line in head], known))
+    head = content[:_HEAD_BYTES].splitlines(keepends=True)[:_HEAD]
+    usual_limit = csv.field_size_limit(_HEAD_BYTES)  # a cell may hold a whole picture
+    try:
+        candidates = list(_layouts([line.decode(errors="ignore") for line in head], known))
+    finally:
+        csv.field_size_limit(usual_limit)
     if not candidates:
         raise InputError(f"{path} is not a table, or has a quotation mark that is never closed.")
     _, separator, start, rows = max(candidates, key=lambda candidate: candidate[0])
@@ -144,7 +196,7 @@ def _from_text(path: Path, known: Collection[str], sought: Collection[str]) -> S
     for cells in raw[len(rows[0]) :]:
         if (filled := cells.each(lambda text: bool(text.strip()), bool)).any():
             raise InputError(_too_long(path, lines[filled][0], separator))
-    return _tidy(str(path), path.stem, rows[0], [cells.take(slice(1, None)) for cells in raw], lines[1:])
+    return _tidy(str(path), stem_of(path), rows[0], [cells.take(slice(1, None)) for cells in raw], lines[1:])
 
 
 def _layouts(head: list[str], known: Collection[str]) -> Iterator[tuple[tuple[int, ...], str, int, list[list[str]]]]:
@@ -169,7 +221,43 @@ def _too_long(path: Path, line: int, separator: str) -> str:
     )
 
 
-def _from_workbook(path: Path, known: Collection[str], sought: Collection[str]) -> Sheet:
+def _from_json(path: Path, sought: Collection[str]) -> Sheet:
+    """A list of records, as jsPsych saves it, or several lists or records one after another, as servers append them."""
+    text, records, place = _text(path), [], 0
+    decoder, start = json.JSONDecoder(), re.compile(r"\S")
+    try:
+        while found := start.search(text, place):
+            value, place = decoder.raw_decode(text, found.start())
+            if isinstance(value, dict):
+                value = next((value[key] for key in ("trials", "data") if isinstance(value.get(key), list)), [value])
+            records += value if isinstance(value, list) else [value]
+    except (ValueError, RecursionError) as error:
+        if sought and not any(spelling(key) in sought for key in re.findall(r'"([^"]{1,99})"\s*:', text[:_HEAD_BYTES])):
+            raise NotATableError(f"{path} has none of the expected columns.") from error
+        raise InputError(f"{path} is not valid JSON: {error}. Export it again, or save it as CSV.") from error
+    del text
+    _limit(path, len(records), MAX_ROWS, "rows")
+    header = list(dict.fromkeys(key for record in records if isinstance(record, dict) for key in record))
+    # A BIDS sidecar is one record that describes each column.
+    described = len(records) == 1 and header and any(isinstance(value, dict) for value in records[0].values())
+    if sought and (described or not header):
+        raise NotATableError(f"{path} holds no trials.")
+    if not all(isinstance(record, dict) for record in records):
+        raise InputError(f'{path} must be a list of records, one for each row: [{{"action": ...}}, ...].')
+    _require_header(path, header, sought)
+    columns = [_of_objects([record.get(key) for record in records]) for key in header]
+    return replace(_tidy(str(path), stem_of(path), header, columns, np.arange(1, len(records) + 1)), unit="record")
+
+
+def _of_objects(values: list[Any]) -> Cells:
+    """The cells of JSON or of a workbook. A column of numbers stays numbers."""
+    if set(map(type, values)) <= {int, float, type(None)}:
+        return _of_column(pd.Series(values, dtype=object))
+    texts = np.array(["" if value is None else as_text(value) for value in values], object)
+    return Cells.of(*pd.factorize(texts))
+
+
+def _from_workbook(path: Path, known: Collection[str], sought: Collection[str], page: str | None) -> Sheet:
     import openpyxl
 
     try:
@@ -178,33 +266,67 @@ def _from_workbook(path: Path, known: Collection[str], sought: Collection[str]) 
             with zipfile.ZipFile(file) as archive:
                 _limit(path, sum(part.file_size for part in archive.infolist()), MAX_BYTES, "bytes unpacked")
             book = openpyxl.load_workbook(file, read_only=True, data_only=True)
-            pages = [page for page in book.worksheets if page.sheet_state == "visible"]
-            headers = [_header(list(islice(_rows(page), _HEAD)), known) for page in pages]
+            pages = _pages(path, book, page, sought)
+            headers = [
+                _header([list(map(_written, row)) for row in islice(_rows(each), _HEAD)], known) for each in pages
+            ]
             best = max(range(len(pages)), key=lambda place: headers[place][:2])
-            rivals = [page.title for page, each in zip(pages, headers, strict=True) if 0 < each[0] == headers[best][0]]
-            rows = list(_rows(pages[best]))[headers[best][2] :] or [[]]
+            rivals = [each.title for each, head in zip(pages, headers, strict=True) if 0 < head[0] == headers[best][0]]
+            rows, valueless = [], set()
+            for row in islice(_rows(pages[best]), headers[best][2], None):
+                rows.append(list(map(_shown, row)))
+                valueless |= {(cell.row, cell.column) for cell in row if _is_valueless(cell)}
+            formulas = []
+            if valueless:
+                as_typed = openpyxl.load_workbook(file, read_only=True)[pages[best].title]
+                formulas = [(cell.row, cell.column) for row in _rows(as_typed) for cell in row if cell.data_type == "f"]
     except InputError:
         raise
     except (zipfile.BadZipFile, KeyError, ValueError, SyntaxError, TypeError) as error:
         raise InputError(f"{path} is not a workbook that can be read. Save it again as xlsx or CSV.") from error
-    _require_header(path, rows[0], sought)
+    header = ["" if value is None else as_text(value) for row in rows[:1] for value in row]
+    _require_header(path, header, sought)
     if len(rivals) > 1:
-        raise InputError(f"{path}: the sheets {listed(rivals)} all look like the table. Save each as its own file.")
-    columns = [Cells.of(*pd.factorize(column)) for _, column in pd.DataFrame(rows[1:], dtype=object).items()]
-    return _tidy(str(path), path.stem, rows[0], columns, headers[best][2] + 2 + np.arange(len(rows) - 1))
+        raise InputError(
+            f"{path}: the sheets {listed(rivals)} all look like the table. Save each as its own file, or name the one "
+            f"with the choices at the top of the model file: sheet = {json.dumps(rivals[0], ensure_ascii=False)}."
+        )
+    columns = [_of_objects([row[i] if i < len(row) else None for row in rows[1:]]) for i in range(len(header))]
+    sheet = _tidy(str(path), path.stem, header, columns, headers[best][2] + 2 + np.arange(len(rows) - 1))
+    names = _clean(header)
+    uncomputed = [(line, column) for line, column in formulas if (line, column) in valueless and column <= len(names)]
+    return replace(sheet, uncomputed={names[column - 1]: line for line, column in reversed(uncomputed)})
 
 
-def _rows(page: Any) -> Iterator[list[str]]:
+def _pages(path: Path, book: Any, name: str | None, sought: Collection[str]) -> list[Any]:
+    if name is None:
+        return [page for page in book.worksheets if page.sheet_state == "visible"]
+    if not (pages := [page for page in book.worksheets if page.title.casefold().strip() == name.casefold().strip()]):
+        message = f"{path} has no sheet '{name}'. {suggestion(name, book.sheetnames)}"
+        raise NotATableError(message) if sought else InputError(message)
+    return pages
+
+
+def _rows(page: Any) -> Iterator[Sequence[Any]]:
     page.reset_dimensions()  # some programs record a wrong extent
-    return ([_shown(cell) for cell in row] for row in page.iter_rows())
+    return page.iter_rows()
 
 
-def _shown(cell: Any) -> str:
-    """A workbook's cell as text. A 7 formatted as `000` is `007`."""
-    if cell.value is None:
-        return ""
-    if type(cell.value) is int and set(cell.number_format) == {"0"}:
+def _is_valueless(cell: Any) -> bool:
+    """Whether the workbook records the cell, but no value. A formula whose value is empty text has another type."""
+    return cell.value is None and cell.data_type == "n" and hasattr(cell, "row")
+
+
+def _written(cell: Any) -> str:
+    return "" if cell.value is None else as_text(cell.value)
+
+
+def _shown(cell: Any) -> str | float | None:
+    """A workbook's cell as a number or as text. A 7 formatted as `000` is `007`."""
+    if type(cell.value) is int and len(cell.number_format) > 1 and set(cell.number_format) == {"0"}:
         return str(cell.value).zfill(len(cell.number_format))
+    if cell.value is None or type(cell.value) in (int, float):
+        return cell.value
     return as_text(cell.value).removesuffix(" 00:00:00")
 
 
@@ -212,18 +334,28 @@ def _from_frame(frame: pd.DataFrame) -> Sheet:
     _limit("DataFrame", len(frame), MAX_ROWS, "rows")
     if named := [name for name in frame.index.names if name is not None and name not in frame.columns]:
         frame = frame.reset_index(named)
-    columns = []
-    for _, column in frame.items():
-        codes, values = pd.factorize(column.astype("str") if column.dtype == object else column)
-        columns.append(Cells.of(codes, map(as_text, np.asarray(values))))
-    return _tidy("DataFrame", None, [str(name) for name in frame.columns], columns, np.arange(1, len(frame) + 1))
+    columns = [_of_column(column) for _, column in frame.items()]
+    sheet = _tidy("DataFrame", None, [str(name) for name in frame.columns], columns, np.arange(1, len(frame) + 1))
+    return replace(sheet, unit="row")
+
+
+def _of_column(column: pd.Series) -> Cells:
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        return Cells.of_categories(column.array)
+    if column.dtype == object:
+        numbers = pd.api.types.infer_dtype(column) in ("integer", "floating", "mixed-integer-float")
+        column = column.convert_dtypes() if numbers else column.astype("str")
+    if column.dtype.kind in "iuf" and not np.isinf(column.to_numpy(float, na_value=np.nan)).any():
+        return Cells.of_numbers(column)
+    codes, values = pd.factorize(column)
+    return Cells.of(codes, map(as_text, np.asarray(values)))
 
 
 def _tidy(name: str, stem: str | None, header: Sequence[str], raw: list[Cells], lines: np.ndarray) -> Sheet:
     """Strip the cells, and drop nameless columns, empty rows and repeats of the header."""
     named = [(text, cells) for text, cells in zip(_clean(header), raw, strict=False) if column_name(text)]
     headers = [text for text, _ in named]
-    columns = [Cells.of(cells.codes, _clean(cells.texts)) for _, cells in named]
+    columns = [Cells.of(each.codes, _clean(each.texts)) if each.values is None else each for _, each in named]
     blank, repeated = np.ones((2, len(lines)), bool)
     for text, cells in zip(headers, columns, strict=True):
         blank &= cells.blank()
@@ -232,8 +364,9 @@ def _tidy(name: str, stem: str | None, header: Sequence[str], raw: list[Cells], 
         columns, lines = [cells.take(~unused) for cells in columns], lines[~unused]
     if not len(lines):
         raise InputError(f"{name} has no rows below its header.")
-    comma = any(shows_decimal(",", cells.texts) for cells in columns)
-    return Sheet(name, stem, headers, [replace(cells, decimal_comma=comma) for cells in columns], lines)
+    if any(shows_decimal(",", cells.texts) for cells in columns if cells.values is None):
+        columns = [replace(cells, decimal_comma=cells.values is None) for cells in columns]
+    return Sheet(name, stem, headers, columns, lines)
 
 
 def _clean(texts: Sequence[str] | np.ndarray) -> np.ndarray:

@@ -3,15 +3,19 @@
 import os
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
+from dataclasses import replace
+from itertools import chain
 from pathlib import Path
-from typing import TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import pandas as pd
 
-from pdo_fit.choices.cells import Cells, natural
+from pdo_fit.choices import bids
+from pdo_fit.choices.cells import Cells, code, natural, spelling
+from pdo_fit.choices.identity import check_file_names
 from pdo_fit.choices.layout import MOVE_COLUMN, SPELLINGS, Layout, name_columns, near_misses, nearest, theirs
 from pdo_fit.choices.rows import Column, Problems, Rows, toml
-from pdo_fit.choices.sheets import SUFFIXES, NotATableError, Sheet, read_sheet, require_size
+from pdo_fit.choices.sheets import EXPORTS, SUFFIXES, NotATableError, Sheet, read_sheet, require_size, stem_of
 from pdo_fit.choices.trials import is_long
 from pdo_fit.errors import InputError, listed
 from pdo_fit.files import PathLike
@@ -20,67 +24,130 @@ from pdo_fit.tasks.task import Task
 Source: TypeAlias = PathLike | Iterable[PathLike] | pd.DataFrame
 
 
-def read_rows(
-    source: Source, task: Task, layout: Layout, constants: Collection[str], problems: Problems
-) -> tuple[Rows, list[Path]]:
-    """The rows of every sheet whose moves can be found, and the files of a folder that hold no choices."""
-    known = [*layout.ours, *layout.columns.values(), *SPELLINGS]
+class Read(NamedTuple):
+    """The rows of every sheet whose moves can be found.
+
+    Attributes:
+        passed_over: Each file that was not read, and why.
+        columns: Each of the user's headers, with our name for it.
+        participants: The tables of participants that lie in the roots of BIDS data sets.
+    """
+
+    rows: Rows
+    passed_over: list[tuple[Path, str]]
+    columns: list[tuple[str, str]]
+    participants: list[Path]
+
+
+def read_rows(source: Source, task: Task, layout: Layout, constants: Collection[str], problems: Problems) -> Read:
+    known = [*layout.ours, *layout.columns.values(), *SPELLINGS, *chain(*layout.usual.values())]
     actions = [move["action"] for move in layout.moves] or [name for name in layout.ours if name.startswith("action")]
     sought = [*actions, *(layout.columns.get(name, name) for name in actions)]
-    sources = [(source, False)] if isinstance(source, pd.DataFrame) else _files(source)
-    sheets, others, nameless = [], [], []
+    sought += [header for name in actions for header in layout.usual.get(name, [])]
+    paths = [] if isinstance(source, pd.DataFrame) else _paths(source)
+    files, others = _files(paths, layout)
+    sources: list[tuple[Any, bool]] = [(source, False)] if isinstance(source, pd.DataFrame) else files
+    if layout.sheet is not None and not any(path.suffix.lower() in (".xlsx", ".xlsm") for path, _ in files):
+        problems.note("sheet", f"No file is a workbook, so sheet = {toml(layout.sheet)} was not used.")
+    sheets, nameless = [], []
     for each, in_folder in sources:
         try:
-            sheet = read_sheet(each, known, sought if in_folder else ())
+            sheet = read_sheet(each, known, sought if in_folder else (), layout.sheet)
         except NotATableError:
-            others.append(each)
+            where = f" in a sheet {toml(layout.sheet)}" if layout.sheet and each.suffix.lower() == ".xlsx" else ""
+            others.append((each, f"has no column of actions{where}"))
             continue
         except InputError as error:
             problems.add(str(error))
             continue
-        named = name_columns(sheet, layout.ours, problems, layout.columns)
+        entities = bids.entities(sheet.stem)
+        sheet = _with_entities(sheet, entities, layout)
+        named = name_columns(sheet, layout.ours, problems, layout.columns, layout.usual)
+        if "sub" in entities:
+            named.setdefault("participant", Column("", Cells.constant(f"sub-{entities['sub']}", len(sheet.lines))))
+        if "ses" in entities:
+            named.setdefault("session", Column("", Cells.constant(entities["ses"], len(sheet.lines))))
         _check_conditions(sheet, named, task, layout, constants, problems)
         if "participant" not in named:
-            nameless.append(sheet.stem)
-            named["participant"] = Column("participant", Cells.constant(sheet.stem or "1", len(sheet.lines)))
+            nameless.append(sheet.stem or "")
+            named["participant"] = Column("", Cells.constant(sheet.stem or "1", len(sheet.lines)))
         complete = all(name in named for name in layout.columns if name.startswith("@") or name in layout.ours)
         if complete and _has_moves(sheet, named, task, layout, problems):
             sheets.append((sheet, named))
 
     if repeated := [stem for stem, count in Counter(nameless).items() if count > 1]:
         problems.add(f"Several files are called {listed(repeated)}. Rename them, or add a participant column.")
+    check_file_names(nameless, problems)
     if not sheets:
         problems.stop()
         raise InputError(
-            f"None of {listed(others, 3)} has a column {listed(dict.fromkeys(sought), 3)}. "
+            f"None of {listed((path for path, _ in others), 3)} has a column {listed(dict.fromkeys(sought), 3)}. "
             "Say which of your columns hold the actions under [columns] or [[moves]]."
         )
     if len({is_long(named, layout) for _, named in sheets}) > 1:
         problems.add("Some files have one row a trial, and others one row a move. Give them all one layout.")
         problems.stop()
-    return Rows.of(sheets), others
+    tasks = {bids.entities(sheet.stem).get("task", "") for sheet, _ in sheets} - {""}
+    tables = [table for path in paths if os.path.isdir(path) and (table := bids.participants_table(path))]  # noqa: PTH112
+    if len(tasks) > 1 and "task" not in layout.keep:
+        problems.add(
+            f"The files' names show the tasks {listed(sorted(tasks))}. Say in the model file which to read:\n"
+            f"    [keep]\n    task = [{toml(min(tasks))}]"
+        )
+        problems.stop()
+    columns = dict.fromkeys((column.header, name) for _, named in sheets for name, column in named.items())
+    return Read(Rows.of(sheets), others, list(columns), tables)
 
 
-def _files(source: PathLike | Iterable[PathLike]) -> list[tuple[Path, bool]]:
-    """Each file, in natural order, and whether it was found in a folder."""
+def _with_entities(sheet: Sheet, entities: Mapping[str, str], layout: Layout) -> Sheet:
+    """A BIDS file's run becomes a column, and so does its task if `keep` asks for it."""
+    present = set(map(spelling, sheet.headers))
+    wanted = ["run", "task"] if "task" in layout.keep else ["run"]
+    added = [name for name in wanted if name in entities and name not in present]
+    columns = [Cells.constant(entities[name], len(sheet.lines)) for name in added]
+    return replace(sheet, headers=[*sheet.headers, *added], columns=[*sheet.columns, *columns])
+
+
+def _paths(source: PathLike | Iterable[PathLike]) -> list[Path]:
     given = list(source) if isinstance(source, Iterable) and not isinstance(source, str) else [source]
     if not given:
         raise InputError("There are no files to read. Check the path or the pattern.")
-    files = []
     for each in given:
         if not isinstance(each, str | os.PathLike):
             raise InputError(f"Choices come from paths, a folder or one DataFrame, not from {type(each).__name__}.")
+    return list(map(Path, given))
+
+
+def _files(paths: Iterable[Path], layout: Layout) -> tuple[list[tuple[Path, bool]], list[tuple[Path, str]]]:
+    """Each file, in natural order, and whether it was found in a folder; and those that are passed over, and why."""
+    files, others = [], []
+    for each in paths:
         if not os.path.isdir(each):  # noqa: PTH112  (Path.is_dir raises on a name that is too long)
-            files.append((Path(each), False))
+            files.append((each, False))
             continue
-        found = [path for path in Path(each).glob("*") if path.suffix.lower() in SUFFIXES and path.is_file()]
-        if not (found := [path for path in found if not path.name.startswith((".", "~$"))]):
-            raise InputError(f"The folder {each} has no {', '.join(SUFFIXES[:-1])} or {SUFFIXES[-1]} files.")
-        files += [(path, True) for path in found]
+        found = bids.event_files(each) or [
+            path
+            for path in each.glob("*")
+            if path.name.lower().endswith((*SUFFIXES, *EXPORTS)) and not path.name.startswith((".", "~$"))
+        ]
+        if not (found := [path for path in found if path.is_file()]):
+            raise InputError(f"The folder {each} has no {', '.join(SUFFIXES)}, .json or .gz files.")
+        tables = {path.with_suffix(""): path for path in found if path.suffix.lower() in SUFFIXES}
+        for path in found:
+            if path.suffix.lower() not in SUFFIXES and (table := tables.get(path.parent / stem_of(path))):
+                others.append((path, f"was passed over for {table.name}"))
+            else:
+                files.append((path, True))
+    if wanted := set(map(code, layout.keep.get("task", []))):
+        tasks = {path: bids.entities(stem_of(path)).get("task") for path, _ in files}
+        unwanted = {path for path, name in tasks.items() if name and code(name) not in wanted}
+        if len(unwanted) < len(files):
+            others += [(path, "is of another task") for path in sorted(unwanted)]
+            files = [file for file in files if file[0] not in unwanted]
     require_size([path for path, _ in files])
     if twice := [path for path, count in Counter(path.resolve() for path, _ in files).items() if count > 1]:
         raise InputError(f"{listed(twice)} would be read twice. Name each file once.")
-    return sorted(files, key=lambda file: natural(str(file[0])))
+    return sorted(files, key=lambda file: natural(str(file[0]))), others
 
 
 def _check_conditions(
@@ -117,10 +184,12 @@ def _has_moves(sheet: Sheet, named: dict[str, Column], task: Task, layout: Layou
     if layout.moves:
         needed = []
     elif long or ("action" in named and "action_1" not in named):
-        needed = ["trial", "step", "action", *["observation"] * (task.horizon > 1)]
+        needed = ["step", "action", "observation"] if task.horizon > 1 else ["step", "action"]
     else:
         needed = [f"{kind}_{i}" for i in range(1, task.horizon + 1) for kind in ("action", "observation")][:-1]
     needed += ["observation_0"] * (task.first_observation is not None and not long)
+    if len(task.observations) == 1:
+        needed = [name for name in needed if not name.startswith("observation")]
     if missing := [name for name in needed if name not in named]:
         extra = [name for name in named if name not in layout.ours and not name.startswith("@")]
         near = nearest(missing[0], extra, 0.6)

@@ -1,4 +1,4 @@
-"""Gather rows into trials, in order, whether a row holds a trial or a move."""
+"""Gather rows into trials, whether a row holds a trial or a move."""
 
 from collections.abc import Container
 from dataclasses import dataclass, replace
@@ -10,9 +10,10 @@ import numpy as np
 from pdo_fit.choices.cells import Cells, groups
 from pdo_fit.choices.labels import SKIP, UNKNOWN, decode, report_unknown
 from pdo_fit.choices.layout import MOVE_COLUMN, Layout, theirs
+from pdo_fit.choices.order import Counter, find_blocks, find_counter
 from pdo_fit.choices.rows import Column, Problems, Rows, flags, names, numbers, quoted
+from pdo_fit.choices.steps import Steps, counts_rows, read_steps, split_into_trials
 from pdo_fit.choices.table import NONE
-from pdo_fit.tasks.checks import MAX_HORIZON
 from pdo_fit.tasks.task import Task
 
 
@@ -61,10 +62,20 @@ class Trials:
         return self.source.cell(row, origin.name)
 
 
-def identify(rows: Rows, problems: Problems) -> tuple[dict[str, Cells], np.ndarray | None]:
-    """Each row's participant and any session, and its trial's number if there are numbers."""
-    who = {name: names(rows, name, problems) for name in ("participant", "session") if name in rows}
-    return who, numbers(rows, "trial", problems) if "trial" in rows else None
+class Places(NamedTuple):
+    """What says where each trial belongs.
+
+    Attributes:
+        keys: Its participant, then any session, then any blocks within which the count of trials starts again.
+        number: The `trial` column.
+        counter: Another column that counts trials.
+        first: Its first row.
+    """
+
+    keys: dict[str, Cells]
+    number: np.ndarray | None
+    counter: Counter | None
+    first: np.ndarray
 
 
 def refuse_repeats(
@@ -82,12 +93,14 @@ def refuse_repeats(
         which = ", ".join(f"{name} {quoted(rows[name][row])}" for name in what if name in rows)
         other = earlier[row]
         place = f"{rows.unit} {rows.lines[other]}" if rows.file[other] == rows.file[row] else rows.where(other)
+        if "participant" in rows and (spelt := rows["participant"][other]) != rows["participant"][row]:
+            which += f". It is {quoted(spelt)} there, but capitals and spaces do not tell people apart"
         return f"{rows.where(row)}: a duplicate of {place}: {which}."
 
     remedy = "Remove the duplicate."
     if "trial" in what:
         remedy += " If trials are numbered afresh for each day, block or person, name that column under [columns]"
-        remedy += " as session or participant."
+        remedy += " as session, block or participant."
     problems.at(earlier != np.arange(len(rows)), describe, remedy)
 
 
@@ -96,17 +109,52 @@ def is_long(columns: Container[str], layout: Layout) -> bool:
     return not layout.moves and "step" in columns and "action" in columns and "action_1" not in columns
 
 
-def gather(
-    rows: Rows, keys: list[np.ndarray], task: Task, layout: Layout, problems: Problems
-) -> tuple[Trials, np.ndarray]:
-    """The trials, and the first row of each. `keys` are the participant, session and trial of each row."""
-    if is_long(rows, layout):
-        group, first = groups(keys, len(rows))
-        trials, slots = _from_moves(rows, group, first, task, layout, problems)
+def gather(rows: Rows, task: Task, layout: Layout, problems: Problems) -> tuple[Trials, Places]:
+    """The trials, in the files' order, and where each belongs."""
+    keys = {name: names(rows, name, problems) for name in ("participant", "session") if name in rows}
+    number = numbers(rows, "trial", problems) if "trial" in rows else None
+    counter, sitting = find_counter(rows), [cells.codes for cells in keys.values()]
+    steps = read_steps(rows, sitting, task, layout, problems) if is_long(rows, layout) else None
+    if steps is not None and number is not None and counts_rows(steps, [*sitting, number]):
+        header = rows.columns["trial"].header
+        problems.note("steps", f"{header} changes with every move, so a trial was begun where the step starts again.")
+        counter, number = Counter(header, number), None
+
+    counted = np.ones(len(rows), bool) if steps is None else steps.acts
+    if number is not None:
+        keys |= find_blocks(rows, [*sitting, number, *([] if steps is None else [steps.steps])], counted, problems)
     else:
-        if "trial" in rows:
-            refuse_repeats(rows, keys, ~np.isnan(keys[-1]), ["participant", "session", "trial"], problems)
+        count = np.arange(len(rows)) if counter is None else counter.values
+        keys |= find_blocks(rows, [*sitting, rows.file, count], counted & ~np.isnan(count), problems, wholly=True)
+    codes = [cells.codes for cells in keys.values()]
+    what = [*keys, "trial"]
+
+    if steps is None:
+        if number is not None:
+            refuse_repeats(rows, [*codes, number], ~np.isnan(number), what, problems)
         first, trials, slots = np.arange(len(rows)), rows, _from_trials(rows, task, layout, problems)
+    else:
+        kept = np.arange(len(rows)) if number is not None else np.flatnonzero(steps.steps >= 0)
+        if not len(kept):
+            problems.add(
+                f"{rows.files[0]}: no row has a number under {rows.title('step')}, which must count the moves."
+            )
+            problems.stop()
+        trial = number
+        if trial is None:
+            rows, steps, codes = rows.take(kept), steps.take(kept), [each[kept] for each in codes]
+            trial = split_into_trials(rows, steps, codes, counter.take(kept) if counter else None, problems)
+        group, first = groups([*codes, trial], len(rows))
+        for filled in (steps.acts, steps.sees):
+            refuse_repeats(rows, [group, steps.steps], filled, [*what, "step"], problems)
+        trials, slots = _from_moves(rows, steps, group, first, task, layout, problems)
+        first = kept[first]
+    places = Places(
+        {name: cells.take(first) for name, cells in keys.items()},
+        None if number is None else number[first],
+        None if counter is None else counter.take(first),
+        first,
+    )
     used = {theirs(move[key]) for move in layout.moves for key in move if key != "skip"}
     spent = {rows.columns[name].header for name in used}
     columns = {
@@ -115,7 +163,7 @@ def gather(
         if name in task.conditions
         or not (name.startswith("@") or column.header in spent or MOVE_COLUMN.fullmatch(name))
     }
-    return _packed(rows, replace(trials, columns=columns), slots, task), first
+    return _packed(rows, replace(trials, columns=columns), slots, task), places
 
 
 def _from_trials(rows: Rows, task: Task, layout: Layout, problems: Problems) -> list[Slot]:
@@ -155,7 +203,7 @@ def _first_observation(rows: Rows, at: np.ndarray | None, task: Task, layout: La
 
 
 def _from_moves(
-    rows: Rows, group: np.ndarray, first: np.ndarray, task: Task, layout: Layout, problems: Problems
+    rows: Rows, moves: Steps, group: np.ndarray, first: np.ndarray, task: Task, layout: Layout, problems: Problems
 ) -> tuple[Rows, list[Slot]]:
     """A move's action and observation may be on separate rows, as when each screen has its own."""
 
@@ -165,24 +213,14 @@ def _from_moves(
         found[group[places]] = places
         return found
 
-    codes = {"observation": np.full(len(rows), NONE, np.int8)}
-    for kind in (kind for kind in ("action", "observation") if kind in rows):
-        codes[kind] = decode(rows, kind, kind, task, layout, problems)
-        report_unknown(rows, kind, kind, codes[kind] == UNKNOWN, task, problems)
-    acts, sees = codes["action"] != NONE, codes["observation"] != NONE
-    steps = rows["step"].numbers()
-    valid = np.isin(steps, np.arange(MAX_HORIZON + 1))
-    problems.at((acts | sees) & ~valid, lambda row: f"{rows.cell(row, 'step')}, but must count the moves: 1, 2, ...")
-    steps = np.where(valid, steps + (acts & (steps == 0)).any(), -1).astype(np.int8)
-    for filled in (acts, sees):
-        refuse_repeats(rows, [group, steps], filled & valid, ["participant", "session", "trial", "step"], problems)
+    acts, sees, steps = moves.acts, moves.sees, moves.steps
     forced = flags(rows, "forced", problems) if "forced" in rows else np.zeros(len(rows), bool)
 
     slots = []
     for step in range(max(task.horizon, steps[acts].max(initial=0)) + 1):
         acted, saw = row_of(acts & (steps == step)), row_of(sees & (steps == step))
-        actions = np.where(acted < 0, NONE, codes["action"][acted])
-        observations = np.where(saw < 0, NONE, codes["observation"][saw])
+        actions = np.where(acted < 0, NONE, moves.actions[acted])
+        observations = np.where(saw < 0, NONE, moves.observations[saw])
         imposed = row_of(forced & (steps == step)) >= 0
         if f"forced_{step}" in rows:
             imposed |= row_of(flags(rows, f"forced_{step}", problems)) >= 0

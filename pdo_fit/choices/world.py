@@ -36,18 +36,31 @@ class Paths(NamedTuple):
     observations: np.ndarray
     outcome: np.ndarray
     step: np.ndarray
+    certain: np.ndarray
 
 
-def check(
-    trials: Trials, conditions: Mapping[str, np.ndarray], task: Task, problems: Problems
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The `[trial, step]` actions and observations that count, and which trials a missed response cut short."""
+class Checked(NamedTuple):
+    """The `[trial, step]` actions and observations that count.
+
+    Attributes:
+        missed: Which trials a missed response cut short.
+        certain: The observation after each trial's last move where only one was possible, and otherwise NONE.
+    """
+
+    actions: np.ndarray
+    observations: np.ndarray
+    missed: np.ndarray
+    certain: np.ndarray
+
+
+def check(trials: Trials, conditions: Mapping[str, np.ndarray], task: Task, problems: Problems) -> Checked:
+    """Add a problem for each trial that the task cannot produce."""
     needs = set(task._needs(*DYNAMICS, "between", "available", world=True))
     needs |= {default for name in needs if isinstance(default := task._quantities[name].default, str)}
     values = {name: column for name, column in conditions.items() if name in needs}
     group, first = groups([*values.values(), *trials.actions.T, *trials.observations.T], len(trials.rows))
     values = {name: column[first] for name, column in values.items()}
-    paths = Paths(trials.actions[first], trials.observations[first], *np.zeros((2, len(first)), np.int16))
+    paths = Paths(trials.actions[first], trials.observations[first], *np.zeros((3, len(first)), np.int32))
     for column in values.values():
         paths.outcome[np.isnan(column)] = Outcome.UNREAD
     for batch, which, distinct in _batches(values, paths.outcome == Outcome.COMPLETE, task):
@@ -61,7 +74,8 @@ def check(
         remedy = "Correct the file, or the task's settings if they are not the experiment's."
         problems.at((paths.outcome == outcome)[group], describe, remedy)
     steps = slice(task.horizon + 1)
-    return paths.actions[group, steps], paths.observations[group, steps], (paths.outcome == Outcome.MISSED)[group]
+    missed = (paths.outcome == Outcome.MISSED)[group]
+    return Checked(paths.actions[group, steps], paths.observations[group, steps], missed, paths.certain[group])
 
 
 def _batches(
@@ -126,6 +140,7 @@ def _walk(task: Task, paths: Paths, batch: np.ndarray, which: np.ndarray, condit
             going_on = going
         halt(seen == UNKNOWN, Outcome.UNREAD, step)
         possible = joint.any(axis=1)
+        paths.certain[batch[going]] = np.where(possible.sum(axis=1) == 1, possible.argmax(axis=1), NONE)[going]
         unrecorded = going & (seen == NONE) & ((action != NONE) | (step == 0))
         followed = (paths.actions[batch, step + 1 : step + 2] != NONE).any(axis=1)
         halt(unrecorded & followed & (possible.sum(axis=1) > 1), Outcome.UNRECORDED, step)

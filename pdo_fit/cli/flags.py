@@ -10,7 +10,10 @@ from pdo_fit.errors import InputError
 
 _MODEL, _SAMPLER, _STUDY = "Model", "Sampler", "Study"
 
-Files = Annotated[list[Path], Argument(metavar="FILE...", help="Choices: CSV, TSV or xlsx files, or a folder of them.")]
+Files = Annotated[
+    list[Path],
+    Argument(metavar="FILE...", help="Choices: CSV, TSV, xlsx or JSON files, a folder of them, or a BIDS data set."),
+]
 Out = Annotated[Path, Option("--out", metavar="DIR", help="The folder to write to.")]
 Seed = Annotated[int | None, Option("--seed", help="The same seed gives the same results.")]
 Quiet = Annotated[bool, Option("--quiet", help="No progress bar and no summary. Findings are still printed.")]

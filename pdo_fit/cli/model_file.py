@@ -1,15 +1,20 @@
 """Read a model file. It is data throughout: nothing in it is run."""
 
+import io
 import tomllib
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+from pdo_fit.choices.text import decode
 from pdo_fit.errors import InputError, require_known
-from pdo_fit.inference.specification import Free
+
+if TYPE_CHECKING:
+    from pdo_fit.inference.specification import Free
 
 _KINDS: dict[str, Any] = {
     "task": str,
     "agent": str,
+    "sheet": str,
     "correlate": bool | list,
     "settings": dict,
     "parameters": dict,
@@ -29,11 +34,9 @@ def read_model_file(path: Path) -> dict[str, Any]:
     try:
         if path.stat().st_size > _MOST_BYTES:
             raise InputError(f"{path} is too large for a model file, whose limit is {_MOST_BYTES:,} bytes.")
-        content = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        content = tomllib.loads(io.StringIO(decode(path.read_bytes()), newline=None).read())
     except OSError as error:
         raise InputError(f"Cannot read the model file {path}: {error.strerror}.") from error
-    except UnicodeDecodeError as error:
-        raise InputError(f"{path} is not UTF-8 text, as a TOML file must be. Save it again as UTF-8.") from error
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise InputError(
             f'{path} is not valid TOML: {error}. Text needs straight quotes, as in task = "tmaze".'
@@ -59,8 +62,10 @@ def read_model_file(path: Path) -> dict[str, Any]:
     return content
 
 
-def _parameter(value: Any) -> Free | float:
+def _parameter(value: Any) -> "Free | float":
     if isinstance(value, dict):
+        from pdo_fit.inference.specification import Free  # NumPyro is slow to import
+
         require_known(value, ["formula", "mean", "effects", "sd", "sd_by"], "key")
         return Free(**value)
     if isinstance(value, bool) or not isinstance(value, int | float):

@@ -1,36 +1,66 @@
 """Join a model file and the flags that override it into a model."""
 
-from collections.abc import Iterator
+import sys
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from pdo_fit.agents.player import player_for
+from pdo_fit.agents.player import Player, player_for
 from pdo_fit.agents.policy import Policy, solve
 from pdo_fit.agents.registry import find_agent
-from pdo_fit.api.model import Model
+from pdo_fit.choices.needs import Needs, suit
 from pdo_fit.choices.reader import read_choices
 from pdo_fit.choices.table import Choices
 from pdo_fit.cli.flags import names
 from pdo_fit.cli.model_file import read_model_file
-from pdo_fit.errors import InputError, require_known
-from pdo_fit.inference.specification import Free
+from pdo_fit.errors import Finding, InputError, require_known
 from pdo_fit.tasks import loading
+
+if TYPE_CHECKING:
+    from pdo_fit.api.model import Model
 
 
 @dataclass(frozen=True)
 class Request:
-    model: Model
+    """A task and an agent, what is fixed or free, and the model file's keys."""
+
+    player: Player
+    parameters: dict[str, Any]
     file: dict[str, Any]
 
+    @cached_property
+    def model(self) -> "Model":
+        from pdo_fit.api.model import Model  # reading the data needs none of what this imports
+
+        correlate, levels = self.file.get("correlate", False), self.file.get("levels")
+        return Model(self.player.task, self.player.agent.name, self.parameters, correlate=correlate, levels=levels)
+
+    @cached_property
+    def needs(self) -> Needs:
+        return Needs.of(self.player, self.parameters, self.file.get("levels", {}))
+
+    def read_as_filed(self, files: list[Path], covariates: Path | None) -> Choices:
+        """The choices, whether or not they suit the model."""
+        layout = {name: self.file.get(name) for name in ("columns", "labels", "keep", "moves", "sheet")}
+        return read_choices(files, self.player.task, covariates=covariates, **layout)
+
     def read(self, files: list[Path], covariates: Path | None) -> Choices:
-        layout = {name: self.file.get(name) for name in ("columns", "labels", "keep", "moves")}
-        return read_choices(files, self.model.task, covariates=covariates, **layout)
+        """The choices as the model sees them. What the reader has to say is said now, before any long wait."""
+        data = suit(self.read_as_filed(files, covariates), self.needs)
+        tell(data._findings)
+        return data
 
     def solve(self) -> Policy:
         spec = self.model._spec
         return solve(self.model.task, spec.player.agent.name, **spec.fixed)
+
+
+def tell(findings: Iterable[Finding]) -> None:
+    for finding in findings:
+        print(f"{finding.level.capitalize()}: {finding.message}", file=sys.stderr)
 
 
 @contextmanager
@@ -48,7 +78,7 @@ def request(
     try:
         flagged = dict(map(assignment, settings or []))
         freed = names(free)
-        yield Request(_model(reference, agent or file.get("agent", "pdo"), file, flagged, freed), file)
+        yield _request(reference, agent or file.get("agent", "pdo"), file, flagged, freed)
     except InputError:
         raise
     except Exception as error:
@@ -58,7 +88,7 @@ def request(
         raise
 
 
-def _model(reference: str, agent: str, file: dict[str, Any], flagged: dict[str, Any], freed: list[str]) -> Model:
+def _request(reference: str, agent: str, file: dict[str, Any], flagged: dict[str, Any], freed: list[str]) -> Request:
     factory = loading.find_factory(reference)
     options, settings = loading.options_of(factory), {**file.get("settings", {}), **flagged}
     task = loading.make_task(factory, reference, {name: value for name, value in settings.items() if name in options})
@@ -76,8 +106,11 @@ def _model(reference: str, agent: str, file: dict[str, Any], flagged: dict[str, 
     task = task.with_settings(**{name: value for name, value in rest.items() if name in task.conditions})
     parameters = {name: value for name, value in rest.items() if name in known}
     parameters |= {name: value for name, value in file.get("parameters", {}).items() if name not in flagged}
-    parameters |= {name: Free() for name in freed if not isinstance(parameters.get(name), Free)}
-    return Model(task, agent, parameters, correlate=file.get("correlate", False), levels=file.get("levels"))
+    if freed:
+        from pdo_fit.inference.specification import Free  # NumPyro is slow to import
+
+        parameters |= {name: Free() for name in freed if not isinstance(parameters.get(name), Free)}
+    return Request(player_for(task, find_agent(agent)), parameters, file)
 
 
 def assignment(text: str, flag: str = "--set") -> tuple[str, Any]:

@@ -15,6 +15,7 @@ from pdo_fit.report.methods import counted, methods
 from pdo_fit.report.rates import p_text
 from pdo_fit.report.verdict import verdict
 
+_READING = ("columns", "rows_moved", "steps")
 _MEANINGS = {
     "beta": "beta (β) is the weight of payoffs against habit: near 0 a participant follows habit, and the higher it "
     "is, the more payoffs decide. Its unit is one over the unit of payoff.",
@@ -55,6 +56,8 @@ def _words(fit: Fitted) -> dict[str, Any]:
         "typical": tables.typical(fit),
         "population": tables.population(fit),
         "misfit": MISFIT,
+        "as_read": tables.as_read(fit),
+        "reading": [each.message for each in fit.findings if each.topic in _READING],
         "left_out": tables.left_out(fit),
         "forced": counted(forced, "move") if forced else None,
         "methods": methods(fit),

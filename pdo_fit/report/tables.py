@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from pdo_fit.choices import summary
 from pdo_fit.errors import listed
 from pdo_fit.inference.diagnostics import ESS, R_HAT
 from pdo_fit.report.fitted import Fitted, unknowns
@@ -70,6 +71,14 @@ def by_participant(rows: pd.DataFrame, column: str) -> Table:
     wide = wide.pivot(index="participant", columns="head", values="text").reindex(index=people).fillna("")
     numbers = {head: list(wide[head]) for head in heads.unique()}
     return arranged("Posterior means, with 95% intervals", pd.DataFrame({"participant": people}), numbers)
+
+
+def as_read(fit: Fitted) -> Table:
+    """The table of `pdo-fit check`."""
+    people = summary.by_participant(fit.data)
+    counts = {name: [f"{count:,}" for count in column] for name, column in people.select_dtypes("number").items()}
+    caption = "Sessions in the order that was fitted, and the trials with a missed response"
+    return arranged(caption, people.drop(columns=list(counts)), counts)
 
 
 def left_out(fit: Fitted) -> Table:

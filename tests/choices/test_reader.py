@@ -177,3 +177,71 @@ def test_all_problems_are_reported_at_once():
 )
 def test_refusals_say_what_to_mend(source, options, message):
     assert message in refusal(source, **options)
+
+
+def moves(count, first_step=1, **columns):
+    """`count` good trials, with one row a move."""
+    rows = {"step": [first_step, first_step + 1], "action": ["cue", "left"], "observation": ["cue_left", "reward"]}
+    return pd.DataFrame({name: values * count for name, values in rows.items()}).assign(**columns)
+
+
+def test_files_may_count_steps_from_0_and_from_1(tmp_path):
+    for first in (0, 1):
+        moves(2, first, trial=[1, 1, 2, 2]).to_csv(tmp_path / f"p{first}.csv", index=False)
+    assert pf.read_choices(tmp_path, MAZE).table[MOVES].to_numpy().tolist() == [GOOD.split(",")] * 4
+
+
+@pytest.mark.parametrize("columns", [None, {"trial": "trial_index"}])
+def test_a_trial_begins_where_the_step_starts_again(columns):
+    source = moves(3, trial_index=range(6), rt=range(6)).drop(index=3).sample(frac=1, random_state=0)
+    data = pf.read_choices(source, MAZE, columns=columns)
+    assert data.table[["trial", "rt_1", "action_2"]].fillna("").to_numpy().tolist() == [
+        [1, 0, "left"], [2, 2, ""], [3, 4, "left"],
+    ]  # fmt: skip
+
+
+def test_moves_with_no_trial_number_must_be_in_order():
+    assert "row 4: step is '2', but the row before it" in refusal(moves(2).sort_values("step"))
+    screens = pd.DataFrame({"step": [None, 1, 1, 1, 1], "action": [None, "left", None, "cue", None], "rt": 1})
+    data = pf.read_choices(screens.assign(observation=[None, None, "reward", None, "cue_left"]), RATS)
+    assert data.table["observation_1"].tolist() == ["reward", "cue_left"]
+    assert data.left_out.query("reason.str.contains('no step')")["trials"].tolist() == [1]
+
+
+def test_someone_who_seems_to_have_missed_most_trials_draws_a_warning():
+    source = frame(GOOD, GOOD, ",,,", GOOD, ",,,", "cue,cue_left,,", participant=[*"aaabbb"])
+    with pytest.warns(pf.FitWarning, match=r"trials of 'b' \(2 of 3\)\."):
+        pf.Model(MAZE).log_likelihood(source)
+
+
+def test_genotypes_stay_apart_and_other_merged_levels_are_named():
+    source = frame(*[GOOD] * 3, participant=[*"abc"], gene=["AA", "Aa", "aa"], line=["WT", "wt", "Wt"])
+    assert pf.read_choices(source, MAZE).table["gene"].tolist() == ["AA", "Aa", "aa"]
+    assert pf.read_choices(source, MAZE, keep={"gene": "Aa"}).participants == ["b"]
+    labels = {"gene": {"carrier": ["AA", "Aa"]}}
+    assert pf.read_choices(source, MAZE, labels=labels).table["gene"].tolist() == ["carrier", "carrier", "aa"]
+    with pytest.raises(pf.InputError, match="'WT', 'Wt' and 'wt' were read as one level"):
+        pf.Model(MAZE, parameters={"beta": pf.Free("1 + line")}).numpyro_model(source)
+
+
+def test_a_dataframes_numbers_and_categories_keep_their_types():
+    dose = pd.CategoricalDtype([10, 0, 5], ordered=True)
+    source = frame(
+        GOOD, GOOD, participant=[*"ab"], note="0,5", cue_cost=1.125, dose=pd.Categorical([5, 10], dtype=dose)
+    )
+    site = pd.CategoricalDtype(["x", "X"])
+    people = pd.DataFrame({"participant": [*"ba"], "site": pd.Categorical(["x", "X"], dtype=site)})
+    task = pf.tasks.tmaze(reward_size=1, punishment_size=4)
+    table = pf.read_choices(source.assign(rt=np.float32(0.1)), task, covariates=people).table
+    assert table.loc[0, ["cue_cost", "rt", "dose", "site"]].tolist() == [1.125, 0.1, 5, "X"]
+    assert [list(table[name].cat.categories) for name in ("dose", "site")] == [[10, 0, 5], ["x", "X"]]
+    assert (table["dose"].cat.ordered, table["site"].cat.ordered) == (True, False)
+
+
+def test_a_tasks_usual_columns_come_after_our_own(tmp_path):
+    usual = {"action_1": ["choice", "response"], "observation_1": "outcome"}
+    task = pf.Task.from_arrays([1], [[[1]]] * 2, [[[0.5, 0.5]]] * 2, [[[0, 1]]], 1, columns=usual)
+    source = pd.DataFrame({"Choice": ["a1"], "response": "a0", "outcome": "o1"})
+    source.to_csv(tmp_path / "p.csv", index=False)
+    assert pf.read_choices(tmp_path, task).table.loc[0, MOVES[:2]].tolist() == ["a1", "o1"]
+    assert pf.read_choices(source.assign(action="a0"), task).table.loc[0, "action_1"] == "a0"

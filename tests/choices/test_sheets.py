@@ -1,5 +1,8 @@
 """However a table was saved, it reads the same."""
 
+import gzip
+import json
+
 import numpy as np
 import openpyxl
 import pandas as pd
@@ -123,3 +126,60 @@ def test_a_design_is_cleaned_but_not_expanded(tmp_path):
 def test_a_bad_design_is_refused(tmp_path, content, message):
     with pytest.raises(pf.InputError, match=message):
         read_design(saved(tmp_path, content), pf.tasks.tmaze())
+
+
+ARM = pf.Task.from_arrays([1], [[[1]]] * 2, [[[1]]] * 2, [[[0]]], 1)
+RECORDS = [{"subject": "Aβ", "action": "a1", "rt": 1.125, "keys": ["a", "b"]}, {"subject": "Aβ", "action": "a0"}]
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("a.json", json.dumps(RECORDS)),
+        ("a.json", json.dumps({"trials": RECORDS}, ensure_ascii=False)),
+        ("a.json", "\n".join(json.dumps([record]) for record in RECORDS)),
+        ("a.jsonl", "\n".join(map(json.dumps, RECORDS))),
+        ("a.json.gz", json.dumps(RECORDS)),
+        ("a.csv.gz", "subject,action,rt\nAβ,a1,1.125\nAβ,a0,\n"),
+        ("a.csv", f'subject,action,rt,picture\nAβ,a1,1.125,"{"x," * 600_000}"\nAβ,a0,,\n'),
+    ],
+    ids=lambda each: each[:12],
+)
+def test_the_formats_that_labs_have(tmp_path, name, content):
+    (tmp_path / name).write_bytes(gzip.compress(content.encode()) if name.endswith(".gz") else content.encode())
+    (tmp_path / "settings.json").write_text('{"action": {"Description": "The arm"}}')
+    table = pf.read_choices(tmp_path, ARM).table[["participant", "action_1", "rt"]]
+    assert table.fillna(0).to_numpy().tolist() == [["Aβ", "a1", 1.125], ["Aβ", "a0", 0]]
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("a.json", b'[{"action": "a0"},', "not valid JSON"),
+        ("a.json", b"[1, 2]", "list of records"),
+        ("a.json", b"[]", "is empty"),
+        ("a.json", b'[{"action": "a0"}, {"action": "a7"}]', "record 2: action"),
+        ("a.csv.gz", b"action\na0\n", "not a whole gzip file"),
+        ("a.csv.gz", gzip.compress(b"action\na0\n")[:-9], "not a whole gzip file"),
+        ("a.csv.gz", gzip.compress(b"action\n" + b"a0\n" * 1000), "unpacked, the data are over the limit of 500"),
+    ],
+    ids=lambda each: each if isinstance(each, str) else "",
+)
+def test_a_broken_export_is_refused(tmp_path, monkeypatch, name, content, message):
+    monkeypatch.setattr(sheets, "MAX_BYTES", 500)
+    (tmp_path / name).write_bytes(content)
+    with pytest.raises(pf.InputError, match=message):
+        pf.read_choices(tmp_path / name, ARM)
+
+
+def test_a_named_sheet_and_formulas_with_no_value(tmp_path):
+    book = openpyxl.Workbook()
+    for title, action in (("Values", "a1"), ("Formulas", '="a"&1')):
+        page = book.create_sheet(title)
+        for row in (["action", "unused"], ["a0", "=1+1"], [action, None]):
+            page.append(row)
+    book.save(tmp_path / "a.xlsx")
+    assert pf.read_choices(tmp_path / "a.xlsx", ARM, sheet="values").table["action_1"].tolist() == ["a0", "a1"]
+    for sheet, message in ((None, 'sheet = "Values"'), ("Valeus", "Did you mean"), ("Formulas", "line 3: action is a")):
+        with pytest.raises(pf.InputError, match=message):
+            pf.read_choices(tmp_path / "a.xlsx", ARM, sheet=sheet)

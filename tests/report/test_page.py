@@ -58,7 +58,7 @@ def tree(page, parse):
 
 def test_the_verdict_comes_first_and_holds_every_finding(fit, tree):
     sections = [each.get("id") for each in tree.iter("section")]
-    assert sections == ["verdict", "estimates", "priors", "participants", "checks", "sampler", "left-out", "methods"]
+    assert " ".join(sections) == "verdict estimates priors participants checks sampler data left-out methods"
     assert all(finding.message in text(tree.find(".//section")) for finding in fit.findings)
 
 
@@ -69,6 +69,11 @@ def test_the_page_shows_effects_terms_and_what_was_left_out(fit, tree):
     reason, _, total = (cell.text for cell in tree.findall(".//*[@id='left-out']//td"))
     assert (reason, total) == ("a missed response cut the trial short", "2")
     assert "pproximate" not in text(tree.find(".//main"))
+
+
+def test_the_page_shows_how_the_data_were_read(fit, tree):
+    rows = [[cell.text for cell in row][1:] for row in tree.findall(".//*[@id='data']//tbody/tr")]
+    assert sorted(rows) == [["60", "0", "0"]] * 5 + [["60", "2", "0"]]
 
 
 def test_the_page_needs_nothing_else(tree):
