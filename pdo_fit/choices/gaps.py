@@ -18,7 +18,8 @@ def check_missed(rows: Rows, who: Mapping[str, Cells], missed: np.ndarray, probl
     """Warn of everyone who missed a response in half or more of their trials, or of those of a session or a file."""
     if not missed.any():
         return
-    people, found = who["participant"], {}
+    people = who["participant"]
+    found: dict[str, str] = {}
     sitting = [people.codes, rows.file, *([who["session"].codes] if "session" in who else [])]
     for keys, fewest in (([people.codes], 1), (sitting, _FEW)):
         part, first = groups(keys, len(rows))

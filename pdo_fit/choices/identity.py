@@ -130,4 +130,4 @@ def check_copies(
 def _is_distinctive(sequence: np.ndarray) -> bool:
     """Whether the trials change often, and not in a short cycle."""
     cycles = any(np.array_equal(sequence[period:], sequence[:-period]) for period in range(1, _EVIDENCE))
-    return np.count_nonzero(np.diff(sequence)) >= _EVIDENCE and not cycles
+    return int(np.count_nonzero(np.diff(sequence))) >= _EVIDENCE and not cycles

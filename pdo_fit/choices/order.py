@@ -1,6 +1,7 @@
 """Put each participant's trials in the order played, and record a doubt where the data give no order, or two.
 
-From the outside in, the order is that of sessions, of blocks, of files and of trials.
+From the outside in, the order is that of sessions, of files, of blocks and of trials. Files have no say where
+trials are numbered.
 """
 
 import re
@@ -113,19 +114,20 @@ class Ordering:
         leaf = groups([*(cells.codes for cells in keys.values()), rows.file], self._size)[0]
         self._jumbled = self._find_jumbled(leaf)
 
+        outer = [name for name in keys if name == "session" or (name == "run" and rows.bids)]
+        blocks = [name for name in keys if name not in ("participant", *outer)]
+        parts = {**keys, "file": Cells(rows.file, np.array(rows.files, object))}
         ranks, parent = [ranked.get("participant", self._people.codes)], self._people.codes
-        for name, cells in list(keys.items())[1:]:
-            ranks.append(ranked[name] if name in ranked else self._rank(name, parent, cells))
-            self._sources[name] = None
-            parent = groups([parent, cells.codes], self._size)[0]
-        if number is None:
-            ranks += [self._rank("file", parent, Cells(rows.file, np.array(rows.files, object))), self._within(leaf)]
-        else:
-            ranks.append(number)
+        for name in [*outer, *blocks] if number is not None else [*outer, "file", *blocks]:
+            ranks.append(ranked[name] if name in ranked else self._rank(name, parent, parts[name]))
+            parent = groups([parent, parts[name].codes], self._size)[0]
+            if ranks[-1].any():
+                self._sources["file name" if name == "file" else name] = None
+        if number is not None:
             self._sources["trial"] = None
-        self.order = np.lexsort(ranks[::-1])
+        self.order = np.lexsort([self._within(leaf) if number is None else number, *ranks[::-1]])
         self.sessions_from = ["names", "file", "files"][self._disagreement()]
-        self._check_counter(parent)
+        self._check_counter(groups([cells.codes for cells in keys.values()], self._size)[0])
         if number is None and counter is None:
             self._check_blocks(leaf, [name for name in block_columns(rows) if name not in keys])
         self._note_moves()
@@ -300,7 +302,7 @@ class Ordering:
                 self._problems.doubt(
                     "order",
                     f"{self._rows.where(row)}: the trials of participant {quoted(self._people[row])} are in one order "
-                    f"by {listed(self._sources) or 'their files'}, and in another by {header}. If {header} is right, "
+                    f"by {listed(self._sources)}, and in another by {header}. If {header} is right, "
                     f"add to the model file:\n    [columns]\n    trial = {toml(header)}\n"
                     f"  If not, rename it there: unused = {toml(header)}.",
                 )
@@ -328,11 +330,9 @@ class Ordering:
         moved = (np.diff(self.order) < 0) & (people[1:] == people[:-1])
         if moved.any():
             who = listed(map(quoted, self._people.texts[np.unique(people[1:][moved])]), 4)
-            sources = [
-                *self._sources,
-                *(["the files' names"] if self._number is None and self._rows.file.any() else []),
-            ]
-            self._problems.note("rows_moved", f"The rows of {who} were moved into the order of {listed(sources)}.")
+            self._problems.note(
+                "rows_moved", f"The rows of {who} were moved into the order of {listed(self._sources)}."
+            )
 
 
 def check_not_sorted(people: Cells, actions: np.ndarray, problems: Problems) -> None:

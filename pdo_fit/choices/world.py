@@ -108,7 +108,7 @@ def _walk(task: Task, paths: Paths, batch: np.ndarray, which: np.ndarray, condit
     states = can["initial"][which]
     if "between" in can:
         # Each trial is judged alone, so the one before may have ended in any state.
-        states = states | can["between"].any(axis=1)[which]
+        states = states | np.asarray(can["between"].any(axis=1))[which]
     contexts: list[Context | None] = [Context()]
     context = np.zeros(len(batch), int)
     going = np.ones(len(batch), bool)

@@ -7,7 +7,7 @@ import warnings
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 import pdo_fit as pf
@@ -98,9 +98,16 @@ NAMINGS = [
     (["24h", "1wk", "2mo"], False),
     (["02/01/2024", "01/02/2024", "01/03/2024"], False),
 ]
+# Nothing but the rows' order, or the files' names, tells one session's first block from the next one's.
+BLOCKS_RECUR = {
+    "naming": NAMINGS[0], "count": "trial_index", "restarts": ["session", "block"], "rows": "as played",
+    "session_column": False,
+}  # fmt: skip
 
 
 @settings(max_examples=50)
+@example(**BLOCKS_RECUR, split=[])
+@example(**BLOCKS_RECUR, split=["participant", "session"])
 @given(
     naming=st.sampled_from(NAMINGS),
     count=st.sampled_from(["trial", "trial_index", "trials.thisN", None]),
