@@ -41,6 +41,8 @@ def write(folder: str) -> None:
     table = trials()
     table.to_csv(f"{folder}/in_order.csv", index=False)
     table.to_csv(f"{folder}/in_order.csv.gz", index=False, compression={"method": "gzip", "compresslevel": 1})
+    precise = table.assign(rt=np.random.default_rng(1).lognormal(0, 0.5, ROWS))
+    precise.to_csv(f"{folder}/times_in_full_precision.csv", index=False)
     counted = table.drop(columns="trial").assign(trial_index=np.arange(ROWS) % (ROWS // PEOPLE))
     counted.sample(frac=1, random_state=0).to_csv(f"{folder}/shuffled_with_counter.csv", index=False)
     half = counted[: ROWS // 2].rename(columns={"action_1": "action", "observation_1": "observation"})

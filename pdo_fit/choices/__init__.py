@@ -1,1 +1,1 @@
-"""Read a table of choices, check it against the task, and encode it."""
+"""Tables as labs save them come in. `Choices` go out: trials that the task can produce, in the order played."""

@@ -214,6 +214,14 @@ class Cells:
         ranks = np.array([place.get(shared.get(text, ""), 0) for text in self.texts], np.int32)
         return Cells(ranks[self.codes], np.array(texts, object))
 
+    def case_variants(self) -> list[list[str]]:
+        """Each set of texts that differ only in their capitals, and that `levels` would make one."""
+        spellings: dict[str, set[str]] = {}
+        for text in self.texts[np.unique(self.codes)]:
+            if not is_empty(text):
+                spellings.setdefault(folded(text), set()).add(" ".join(text.split()))
+        return [sorted(each) for each in spellings.values() if len(each) > 1]
+
     def strings(self) -> Any:
         """The column as a pandas array, with NaN for a blank."""
         return pd.array([text or None for text in self.texts], dtype="str").take(self.codes)

@@ -1,5 +1,6 @@
 """The order in time that names give: numbers, numbered names, single letters and dates."""
 
+import math
 import re
 from collections.abc import Iterable, Sequence
 from datetime import datetime
@@ -60,7 +61,7 @@ class Chronology:
         return found
 
     def _is_number(self, name: str) -> bool:
-        return self._numbers[name] == self._numbers[name]
+        return not math.isnan(self._numbers[name])
 
 
 def against_custom(names: Sequence[str]) -> list[str] | None:

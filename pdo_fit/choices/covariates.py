@@ -1,13 +1,12 @@
 """Add covariates to the trials, from their own columns and from tables with one row a participant."""
 
-from collections import defaultdict
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from pdo_fit.choices import bids
-from pdo_fit.choices.cells import Cells, folded
+from pdo_fit.choices.cells import Cells, folded, is_ambiguous
 from pdo_fit.choices.design import participant_rows
 from pdo_fit.choices.layout import MOVE_COLUMN, Layout
 from pdo_fit.choices.rows import Problems, quoted
@@ -19,21 +18,23 @@ _MOST_LEVELS = 1000  # a column with more is free text, and no factor
 
 
 def covariate(name: str, cells: Cells, problems: Problems) -> Any:
-    """A column as numbers or levels. Where spellings were taken for one level, a model that uses it will say so."""
+    """A column as numbers or levels. Where that took a guess, a model that uses the column will say so."""
     values = cells.typed()
     if values.dtype != "str" or len(cells.texts) > _MOST_LEVELS:
         return values
-    spellings = defaultdict(set)
-    for text in cells.texts[np.unique(cells.codes)]:
-        spellings[folded(text)].add(" ".join(text.split()))
-    levels = values.dropna().unique()
-    written = {folded(level): sorted(spellings[folded(level)]) for level in levels}
-    if len(written) == len(levels) and (merged := [each for each in written.values() if len(each) > 1]):
+    unread = cells.texts[np.unique(cells.codes[np.isnan(cells.numbers()) & ~cells.empty()])]
+    if all(map(is_ambiguous, unread)):
+        message = (
+            f"{name} was read as levels, not as numbers, as the mark in {quoted(unread[0])} could be a decimal mark or "
+            "a thousands mark. Write the numbers with no thousands marks."
+        )
+        problems.doubt("levels", message, name, refuses=False)
+    elif not cells.holds_genotypes() and (merged := cells.case_variants()):
         message = (
             f"In {name}, {listed(map(quoted, merged[0]))} were read as one level, as capitals make no difference. "
             "If they are different levels, give them names that differ in more than that."
         )
-        problems.doubt("levels", message, name, refuses=len(levels) == 1)
+        problems.doubt("levels", message, name, refuses=len(values.dropna().unique()) == 1)
     return values
 
 

@@ -74,6 +74,16 @@ def _written_two_ways(people: Cells, places: Sequence[int], trial: np.ndarray | 
             problems.doubt("order", message)
 
 
+def check_capitals(names: Cells, problems: Problems) -> None:
+    """Ids that differ in their capitals are one person's. With no trial numbers, nothing shows if that is wrong."""
+    for spellings in names.case_variants():
+        problems.warn(
+            "similar_ids",
+            f"The participants {listed(map(quoted, spellings))} were read as one person, as capitals make no "
+            "difference. If they are different people, give them ids that differ in more than that.",
+        )
+
+
 def check_file_names(stems: Sequence[str], problems: Problems) -> None:
     """Files with no participant column are a person each, though their names may say that they are sittings."""
     alike = defaultdict(list)

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from pdo_fit.choices.cells import as_text, code, column_name, spelling
+from pdo_fit.choices.grid import Sheet
 from pdo_fit.choices.rows import Column, Problems, toml
-from pdo_fit.choices.sheets import Sheet
 from pdo_fit.errors import listed, suggestion
 from pdo_fit.tasks.task import Task
 

@@ -6,6 +6,8 @@ trials are numbered.
 
 import re
 from collections.abc import Mapping, Sequence
+from itertools import takewhile
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -108,6 +110,7 @@ class Ordering:
         self._count = number if number is not None or counter is None else counter.values
         self._sources: dict[str, None] = {}  # what the order came from, for the note
         self._followed: set[tuple[str, ...]] = set()  # the orders of sessions that were taken from the file
+        self._files = _short_names(rows.files)
         file_rank, self._files_sort = self._rank_files()
         self._as_filed = np.lexsort([file_rank, self._people.codes])
         self._position = _inverse(self._as_filed)
@@ -116,7 +119,7 @@ class Ordering:
 
         outer = [name for name in keys if name == "session" or (name == "run" and rows.bids)]
         blocks = [name for name in keys if name not in ("participant", *outer)]
-        parts = {**keys, "file": Cells(rows.file, np.array(rows.files, object))}
+        parts = {**keys, "file": Cells(rows.file, np.array(self._files, object))}
         ranks, parent = [ranked.get("participant", self._people.codes)], self._people.codes
         for name in [*outer, *blocks] if number is not None else [*outer, "file", *blocks]:
             ranks.append(ranked[name] if name in ranked else self._rank(name, parent, parts[name]))
@@ -139,9 +142,9 @@ class Ordering:
             return rows.file, np.ones(self._size, bool)
         part, first = groups([self._people.codes, rows.file], self._size)
         rank, known = rows.file[first].copy(), np.ones(len(first), bool)
-        chronology = Chronology(rows.files)
+        chronology = Chronology(self._files)
         for own in _families(self._people.codes[first]):
-            files = [rows.files[file] for file in rows.file[first[own]]]
+            files = [self._files[file] for file in rows.file[first[own]]]
             if len(orders := chronology.orders(files)) == 1:
                 rank[own] = pd.Index(orders[0]).get_indexer(files)
             else:
@@ -359,6 +362,16 @@ def _by_running_count(filed: list[str], span: Mapping[str, np.ndarray]) -> list[
             if (gaps > 0).all() and ((gaps == 1).all() or span["size"].min() >= 4):
                 return [filed[place] for place in order]
     return None
+
+
+def _short_names(files: list[str]) -> list[str]:
+    """The files' names without the folder that they share, and without suffixes unless those tell them apart."""
+    paths = [Path(file).parts for file in files]
+    folders = zip(*(path[:-1] for path in paths), strict=False)
+    shared = len(list(takewhile(lambda same_depth: len(set(same_depth)) == 1, folders)))
+    files = ["/".join(path[shared:]) for path in paths]
+    stems = [re.sub(r"\.[a-zA-Z]+(\.gz)?$", "", file) for file in files]
+    return stems if len(set(stems)) == len(files) else files
 
 
 def _families(parents: np.ndarray) -> list[np.ndarray]:

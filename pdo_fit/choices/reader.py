@@ -103,6 +103,8 @@ def _read(
     if not as_played:
         gaps.check_missed(rows, places.keys, checked.missed, problems)
         gaps.settle_outcomes(rows, people, checked, task, problems)
+        if places.number is None:
+            identity.check_capitals(every_row["participant"], problems)
         identity.check_names(rows, places.keys, places.number, places.counter, problems)
     categories = _categories(every_row, places)
     ranked = {name: column.codes for name, column in categories.items() if column.ordered}
@@ -124,7 +126,8 @@ def _read(
     }
     people, file = people.take(order), rows.file[order]
     if not as_played and (places.number is None or len(rows.files) > 1):
-        facts = {name: column for name, column in table.items() if name not in ("participant", "trial")}
+        own_making = ["participant", "trial"] if places.number is None else ["participant"]
+        facts = {name: column for name, column in table.items() if name not in own_making}
         facts |= {name: each.codes for name, each in encoded.items()}
         identity.check_copies(facts, people, file, rows.files, problems)
     if places.number is None and places.counter is None:
@@ -186,9 +189,10 @@ def _columns(read: Sequence[tuple[str, str]], layout: Layout, problems: Problems
     for place, move in enumerate(layout.moves, 1):
         roles |= {theirs(move[kind]): f"{kind} of move {place}" for kind in move if kind != "skip"}
     special = {header for header, name in read if name in roles}
+    of_moves = {header for header, name in read if roles.get(name, "[keep]") != "[keep]"}
     columns = []
     for header, name in read:
-        if name in roles or name in layout.ours:
+        if name in roles or (name in layout.ours and header not in of_moves):
             columns.append((header, roles.get(name, name)))
         elif header not in special:
             columns.append((header, f"covariate {name}"))
@@ -210,6 +214,8 @@ def _kept(rows: Rows, layout: Layout, left_out: LeftOut, problems: Problems) -> 
         if not chosen.any():
             found = listed(map(quoted, rows[theirs(header)].levels().texts))
             problems.add(f"[keep] {header}: no row has {listed(map(quoted, codes))}. The column holds {found}.")
+        elif unused := _unused(rows[theirs(header)], codes):
+            problems.warn("keep", f"[keep] {header}: no row has {listed(map(quoted, unused))}. Check the spelling.")
         left_out += _count(rows["participant"].levels(), kept & ~chosen, f"rows left out by [keep] {header}")
         kept &= chosen
     if not kept.any():
@@ -222,6 +228,12 @@ def _holds(cells: Cells, codes: Sequence[str]) -> np.ndarray:
     coder = cells.coder()
     wanted = set(map(coder, codes))
     return cells.each(lambda text: coder(text) in wanted or ("" in wanted and is_empty(text)), bool)
+
+
+def _unused(cells: Cells, codes: Sequence[str]) -> list[str]:
+    coder = cells.coder()
+    present = set(map(coder, cells.texts))
+    return [each for each in codes if each and coder(each) not in present]
 
 
 def _count(participants: Cells, chosen: np.ndarray, reason: str) -> LeftOut:

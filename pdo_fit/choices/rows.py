@@ -10,7 +10,7 @@ import numpy as np
 
 from pdo_fit.choices.bids import entities
 from pdo_fit.choices.cells import Cells, is_ambiguous, is_empty, spelling
-from pdo_fit.choices.sheets import Sheet
+from pdo_fit.choices.grid import Sheet
 from pdo_fit.choices.table import Doubt, Topic
 from pdo_fit.errors import Finding, InputError
 

@@ -6,56 +6,39 @@ import io
 import json
 import os
 import re
-import unicodedata
-import warnings
 import zipfile
 import zlib
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
-from itertools import islice
+from contextlib import contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from pdo_fit.choices.cells import Cells, as_text, column_name, shows_decimal, spelling
+from pdo_fit.choices.cells import Cells, spelling
+from pdo_fit.choices.grid import (
+    HEAD,
+    NotATableError,
+    Sheet,
+    find_header,
+    of_column,
+    of_objects,
+    require_header,
+    tidy,
+)
 from pdo_fit.choices.text import decode
+from pdo_fit.choices.workbooks import read_workbook
 from pdo_fit.errors import InputError, listed, suggestion
-from pdo_fit.files import PathLike, unguard
+from pdo_fit.files import PathLike
 
 MAX_BYTES = 4 * 10**9
 MAX_ROWS = 100_000_000
 SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx")
 EXPORTS = (".json", ".jsonl", ".ndjson", ".csv.gz", ".tsv.gz", ".txt.gz", ".json.gz")
 _SEPARATORS = ",;\t| "
-_HEAD = 200  # the rows among which the header is sought
 _HEAD_BYTES = 2**20
-
-
-class NotATableError(InputError):
-    """A file in which no row names any of the columns that were sought."""
-
-
-@dataclass(frozen=True)
-class Sheet:
-    """The filled rows below a header.
-
-    Attributes:
-        name: What messages call the source.
-        stem: The file's name without folder or suffix, or None for a DataFrame, whose `lines` count rows from 1.
-        unit: What `lines` count.
-        uncomputed: For each header, the first line with a formula whose value the workbook does not hold.
-    """
-
-    name: str
-    stem: str | None
-    headers: list[str]
-    columns: list[Cells]
-    lines: np.ndarray
-    unit: str = "line"
-    uncomputed: dict[str, int] = field(default_factory=dict)
 
 
 def stem_of(path: Path) -> str:
@@ -86,7 +69,9 @@ def read_sheet(
         if suffix in (".xls", ".ods", ".numbers", ".mat", ".sav", ".psydat", ".tar", ".zip"):
             raise InputError(f"{path}: cannot read {suffix} files. Save it as CSV or xlsx.")
         if suffix in (".xlsx", ".xlsm"):
-            return _from_workbook(path, known, sought, page)
+            with suppress(zipfile.BadZipFile), zipfile.ZipFile(path) as archive:
+                _limit(path, sum(part.file_size for part in archive.infolist()), MAX_BYTES, "bytes unpacked")
+            return read_workbook(path, known, sought, page)
         if suffix in (".json", ".jsonl", ".ndjson"):
             return _from_json(path, sought)
         return _from_text(path, known, sought)
@@ -137,27 +122,10 @@ def _limit(name: object, size: int, most: int, unit: str) -> None:
         raise InputError(f"{name}: {size:,} {unit} is over the limit of {most:,}. Drop unused columns or rows.")
 
 
-def _header(rows: Sequence[Sequence[str]], known: Collection[str]) -> tuple[int, int, int]:
-    """For the likeliest header among `rows`: how many known names it has, how many filled cells, and its place."""
-    scores = [
-        (len({spelling(cell) for cell in row if len(cell) < 200}.intersection(known)), sum(map(bool, row)))
-        for row in ([cell.strip() for cell in row] for row in rows)
-    ]
-    best = max(scores, default=(0, 0))
-    return *best, scores.index(best) if scores else 0
-
-
-def _require_header(path: Path, header: Sequence[str], sought: Collection[str]) -> None:
-    if sought and not any(spelling(cell) in sought for cell in header):
-        raise NotATableError(f"{path} has none of the expected columns.")
-    if not any(cell.strip() for cell in header):
-        raise InputError(f"{path} is empty.")
-
-
 def _from_text(path: Path, known: Collection[str], sought: Collection[str]) -> Sheet:
     content = _text(path).encode()
     _limit(path, max(content.count(b"\n"), content.count(b"\r")), MAX_ROWS, "rows")
-    head = content[:_HEAD_BYTES].splitlines(keepends=True)[:_HEAD]
+    head = content[:_HEAD_BYTES].splitlines(keepends=True)[:HEAD]
     usual_limit = csv.field_size_limit(_HEAD_BYTES)  # a cell may hold a whole picture
     try:
         candidates = list(_layouts([line.decode(errors="ignore") for line in head], known))
@@ -166,17 +134,20 @@ def _from_text(path: Path, known: Collection[str], sought: Collection[str]) -> S
     if not candidates:
         raise InputError(f"{path} is not a table, or has a quotation mark that is never closed.")
     _, separator, start, rows = max(candidates, key=lambda candidate: candidate[0])
-    _require_header(path, rows[0], sought)
+    require_header(path, rows[0], sought)
 
     stream = io.BytesIO(content)
     stream.seek(sum(map(len, head[:start])))
     width = max(map(len, rows))
+    # A category is compact, but slow to make where nearly every cell differs, as times in full precision do.
+    long_cells = [{row[i] for row in rows if i < len(row) and len(row[i]) > 6} for i in range(width)]
+    kinds = {i: object if len(cells) > HEAD // 2 else "category" for i, cells in enumerate(long_cells)}
     try:
         frame = pd.read_csv(
             stream,
             sep=separator,
             names=range(width),
-            dtype="category",
+            dtype=kinds,
             na_filter=False,
             skip_blank_lines=False,
             skipinitialspace=True,
@@ -188,7 +159,7 @@ def _from_text(path: Path, known: Collection[str], sought: Collection[str]) -> S
         where = f", line {start + int(found[1]) + 1}" if found else ""
         raise InputError(f"{path}{where}: a quotation mark is never closed. Remove or close it.") from error
 
-    raw = [Cells.of(column.cat.codes.to_numpy(), column.cat.categories.tolist()) for _, column in frame.items()]
+    raw = [_cells(column) for _, column in frame.items()]
     lines = np.arange(start + 1, start + 1 + len(frame), dtype=np.int32)
     for cells in raw:
         if "\n" in "".join(cells.texts):
@@ -196,7 +167,13 @@ def _from_text(path: Path, known: Collection[str], sought: Collection[str]) -> S
     for cells in raw[len(rows[0]) :]:
         if (filled := cells.each(lambda text: bool(text.strip()), bool)).any():
             raise InputError(_too_long(path, lines[filled][0], separator))
-    return _tidy(str(path), stem_of(path), rows[0], [cells.take(slice(1, None)) for cells in raw], lines[1:])
+    return tidy(str(path), stem_of(path), rows[0], [cells.take(slice(1, None)) for cells in raw], lines[1:])
+
+
+def _cells(column: pd.Series) -> Cells:
+    if column.dtype == object:
+        return Cells.of(np.arange(len(column)), column.fillna("").tolist())
+    return Cells.of(column.cat.codes.to_numpy(), column.cat.categories.tolist())
 
 
 def _layouts(head: list[str], known: Collection[str]) -> Iterator[tuple[tuple[int, ...], str, int, list[list[str]]]]:
@@ -207,7 +184,7 @@ def _layouts(head: list[str], known: Collection[str]) -> Iterator[tuple[tuple[in
             parsed = [(row, reader.line_num) for row in reader] or [([], 0)]
         except csv.Error:
             continue
-        names, filled, place = _header([row for row, _ in parsed], known)
+        names, filled, place = find_header([row for row, _ in parsed], known)
         rows = [row for row, _ in parsed[place:]]
         # Any sentence splits at spaces, so they separate only where every row has as many.
         if separator != " " or len({sum(map(bool, row)) for row in rows if any(row)}) == 1 < len(rows):
@@ -244,133 +221,15 @@ def _from_json(path: Path, sought: Collection[str]) -> Sheet:
         raise NotATableError(f"{path} holds no trials.")
     if not all(isinstance(record, dict) for record in records):
         raise InputError(f'{path} must be a list of records, one for each row: [{{"action": ...}}, ...].')
-    _require_header(path, header, sought)
-    columns = [_of_objects([record.get(key) for record in records]) for key in header]
-    return replace(_tidy(str(path), stem_of(path), header, columns, np.arange(1, len(records) + 1)), unit="record")
-
-
-def _of_objects(values: list[Any]) -> Cells:
-    """The cells of JSON or of a workbook. A column of numbers stays numbers."""
-    if set(map(type, values)) <= {int, float, type(None)}:
-        return _of_column(pd.Series(values, dtype=object))
-    texts = np.array(["" if value is None else as_text(value) for value in values], object)
-    return Cells.of(*pd.factorize(texts))
-
-
-def _from_workbook(path: Path, known: Collection[str], sought: Collection[str], page: str | None) -> Sheet:
-    import openpyxl
-
-    try:
-        with path.open("rb") as file, warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # about styles and extensions, which hold no data
-            with zipfile.ZipFile(file) as archive:
-                _limit(path, sum(part.file_size for part in archive.infolist()), MAX_BYTES, "bytes unpacked")
-            book = openpyxl.load_workbook(file, read_only=True, data_only=True)
-            pages = _pages(path, book, page, sought)
-            headers = [
-                _header([list(map(_written, row)) for row in islice(_rows(each), _HEAD)], known) for each in pages
-            ]
-            best = max(range(len(pages)), key=lambda place: headers[place][:2])
-            rivals = [each.title for each, head in zip(pages, headers, strict=True) if 0 < head[0] == headers[best][0]]
-            rows, valueless = [], set()
-            for row in islice(_rows(pages[best]), headers[best][2], None):
-                rows.append(list(map(_shown, row)))
-                valueless |= {(cell.row, cell.column) for cell in row if _is_valueless(cell)}
-            formulas = []
-            if valueless:
-                as_typed = openpyxl.load_workbook(file, read_only=True)[pages[best].title]
-                formulas = [(cell.row, cell.column) for row in _rows(as_typed) for cell in row if cell.data_type == "f"]
-    except InputError:
-        raise
-    except (zipfile.BadZipFile, KeyError, ValueError, SyntaxError, TypeError) as error:
-        raise InputError(f"{path} is not a workbook that can be read. Save it again as xlsx or CSV.") from error
-    header = ["" if value is None else as_text(value) for row in rows[:1] for value in row]
-    _require_header(path, header, sought)
-    if len(rivals) > 1:
-        raise InputError(
-            f"{path}: the sheets {listed(rivals)} all look like the table. Save each as its own file, or name the one "
-            f"with the choices at the top of the model file: sheet = {json.dumps(rivals[0], ensure_ascii=False)}."
-        )
-    columns = [_of_objects([row[i] if i < len(row) else None for row in rows[1:]]) for i in range(len(header))]
-    sheet = _tidy(str(path), path.stem, header, columns, headers[best][2] + 2 + np.arange(len(rows) - 1))
-    names = _clean(header)
-    uncomputed = [(line, column) for line, column in formulas if (line, column) in valueless and column <= len(names)]
-    return replace(sheet, uncomputed={names[column - 1]: line for line, column in reversed(uncomputed)})
-
-
-def _pages(path: Path, book: Any, name: str | None, sought: Collection[str]) -> list[Any]:
-    if name is None:
-        return [page for page in book.worksheets if page.sheet_state == "visible"]
-    if not (pages := [page for page in book.worksheets if page.title.casefold().strip() == name.casefold().strip()]):
-        message = f"{path} has no sheet '{name}'. {suggestion(name, book.sheetnames)}"
-        raise NotATableError(message) if sought else InputError(message)
-    return pages
-
-
-def _rows(page: Any) -> Iterator[Sequence[Any]]:
-    page.reset_dimensions()  # some programs record a wrong extent
-    return page.iter_rows()
-
-
-def _is_valueless(cell: Any) -> bool:
-    """Whether the workbook records the cell, but no value. A formula whose value is empty text has another type."""
-    return cell.value is None and cell.data_type == "n" and hasattr(cell, "row")
-
-
-def _written(cell: Any) -> str:
-    return "" if cell.value is None else as_text(cell.value)
-
-
-def _shown(cell: Any) -> str | float | None:
-    """A workbook's cell as a number or as text. A 7 formatted as `000` is `007`."""
-    if type(cell.value) is int and len(cell.number_format) > 1 and set(cell.number_format) == {"0"}:
-        return str(cell.value).zfill(len(cell.number_format))
-    if cell.value is None or type(cell.value) in (int, float):
-        return cell.value
-    return as_text(cell.value).removesuffix(" 00:00:00")
+    require_header(path, header, sought)
+    columns = [of_objects([record.get(key) for record in records]) for key in header]
+    return replace(tidy(str(path), stem_of(path), header, columns, np.arange(1, len(records) + 1)), unit="record")
 
 
 def _from_frame(frame: pd.DataFrame) -> Sheet:
     _limit("DataFrame", len(frame), MAX_ROWS, "rows")
     if named := [name for name in frame.index.names if name is not None and name not in frame.columns]:
         frame = frame.reset_index(named)
-    columns = [_of_column(column) for _, column in frame.items()]
-    sheet = _tidy("DataFrame", None, [str(name) for name in frame.columns], columns, np.arange(1, len(frame) + 1))
+    columns = [of_column(column) for _, column in frame.items()]
+    sheet = tidy("DataFrame", None, [str(name) for name in frame.columns], columns, np.arange(1, len(frame) + 1))
     return replace(sheet, unit="row")
-
-
-def _of_column(column: pd.Series) -> Cells:
-    if isinstance(column.dtype, pd.CategoricalDtype):
-        return Cells.of_categories(column.array)
-    if column.dtype == object:
-        numbers = pd.api.types.infer_dtype(column) in ("integer", "floating", "mixed-integer-float")
-        column = column.convert_dtypes() if numbers else column.astype("str")
-    if column.dtype.kind in "iuf" and not np.isinf(column.to_numpy(float, na_value=np.nan)).any():
-        return Cells.of_numbers(column)
-    codes, values = pd.factorize(column)
-    return Cells.of(codes, map(as_text, np.asarray(values)))
-
-
-def _tidy(name: str, stem: str | None, header: Sequence[str], raw: list[Cells], lines: np.ndarray) -> Sheet:
-    """Strip the cells, and drop nameless columns, empty rows and repeats of the header."""
-    named = [(text, cells) for text, cells in zip(_clean(header), raw, strict=False) if column_name(text)]
-    headers = [text for text, _ in named]
-    columns = [Cells.of(each.codes, _clean(each.texts)) if each.values is None else each for _, each in named]
-    blank, repeated = np.ones((2, len(lines)), bool)
-    for text, cells in zip(headers, columns, strict=True):
-        blank &= cells.blank()
-        repeated &= (cells.texts == text)[cells.codes]
-    if (unused := blank | repeated).any():
-        columns, lines = [cells.take(~unused) for cells in columns], lines[~unused]
-    if not len(lines):
-        raise InputError(f"{name} has no rows below its header.")
-    if any(shows_decimal(",", cells.texts) for cells in columns if cells.values is None):
-        columns = [replace(cells, decimal_comma=cells.values is None) for cells in columns]
-    return Sheet(name, stem, headers, columns, lines)
-
-
-def _clean(texts: Sequence[str] | np.ndarray) -> np.ndarray:
-    cleaned = np.array([unicodedata.normalize("NFC", text.strip("\ufeff\u200b").strip()) for text in texts], object)
-    if guarded := [place for place, text in enumerate(cleaned) if text.startswith("'")]:
-        cleaned[guarded] = unguard(pd.Series(cleaned[guarded])).tolist()
-    return cleaned

@@ -12,10 +12,11 @@ import pandas as pd
 
 from pdo_fit.choices import bids
 from pdo_fit.choices.cells import Cells, code, natural, spelling
+from pdo_fit.choices.grid import NotATableError, Sheet
 from pdo_fit.choices.identity import check_file_names
 from pdo_fit.choices.layout import MOVE_COLUMN, SPELLINGS, Layout, name_columns, near_misses, nearest, theirs
 from pdo_fit.choices.rows import Column, Problems, Rows, toml
-from pdo_fit.choices.sheets import EXPORTS, SUFFIXES, NotATableError, Sheet, read_sheet, require_size, stem_of
+from pdo_fit.choices.sheets import EXPORTS, SUFFIXES, read_sheet, require_size, stem_of
 from pdo_fit.choices.trials import is_long
 from pdo_fit.errors import InputError, listed
 from pdo_fit.files import PathLike
@@ -66,7 +67,7 @@ def read_rows(source: Source, task: Task, layout: Layout, constants: Collection[
         if "sub" in entities:
             named.setdefault("participant", Column("", Cells.constant(f"sub-{entities['sub']}", len(sheet.lines))))
         if "ses" in entities:
-            named.setdefault("session", Column("", Cells.constant(entities["ses"], len(sheet.lines))))
+            named["session"] = _in_session(named.get("session"), entities["ses"], len(sheet.lines))
         _check_conditions(sheet, named, task, layout, constants, problems)
         if "participant" not in named:
             nameless.append(sheet.stem or "")
@@ -106,6 +107,15 @@ def _with_entities(sheet: Sheet, entities: Mapping[str, str], layout: Layout) ->
     added = [name for name in wanted if name in entities and name not in present]
     columns = [Cells.constant(entities[name], len(sheet.lines)) for name in added]
     return replace(sheet, headers=[*sheet.headers, *added], columns=[*sheet.columns, *columns])
+
+
+def _in_session(column: Column | None, session: str, size: int) -> Column:
+    """The session that a BIDS file's name gives. Runs that the user takes for sessions lie within it."""
+    if column is None:
+        return Column("", Cells.constant(session, size))
+    if column.header == "run":
+        return Column("run", column.cells.rewritten(lambda run: f"{session} run {run}"))
+    return column
 
 
 def _paths(source: PathLike | Iterable[PathLike]) -> list[Path]:

@@ -28,8 +28,9 @@ def check(
         data = asked.read_as_filed(files, covariates)
     ordered = order_sessions(data, asked.needs)
     _describe(ordered)
+    told = {finding.message for finding in ordered._findings}
     for doubt in ordered._doubts:
-        if not asked.needs.mind(doubt):
+        if not asked.needs.mind(doubt) and doubt.message not in told:
             print(f"Warning, for a model that {REASONS[doubt.topic]}: {doubt.message}", file=sys.stderr)
     tell(ordered._findings)
     # What the model would refuse comes last, below the tables that explain it.

@@ -1,10 +1,12 @@
 """Read a model file. It is data throughout: nothing in it is run."""
 
 import io
+import re
 import tomllib
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from pdo_fit.choices.rows import quoted
 from pdo_fit.choices.text import decode
 from pdo_fit.errors import InputError, require_known
 
@@ -34,12 +36,15 @@ def read_model_file(path: Path) -> dict[str, Any]:
     try:
         if path.stat().st_size > _MOST_BYTES:
             raise InputError(f"{path} is too large for a model file, whose limit is {_MOST_BYTES:,} bytes.")
-        content = tomllib.loads(io.StringIO(decode(path.read_bytes()), newline=None).read())
+        text = io.StringIO(decode(path.read_bytes()), newline=None).read()
+        content = tomllib.loads(text)
     except OSError as error:
         raise InputError(f"Cannot read the model file {path}: {error.strerror}.") from error
     except (tomllib.TOMLDecodeError, RecursionError) as error:
+        found = re.search(r"at line (\d+)", str(error))
+        line = ", in " + quoted(text.split("\n")[int(found[1]) - 1]) if found else ""
         raise InputError(
-            f'{path} is not valid TOML: {error}. Text needs straight quotes, as in task = "tmaze".'
+            f'{path} is not valid TOML: {error}{line}. Use plain spaces and straight quotes, as in task = "tmaze".'
         ) from error
 
     problems = []

@@ -318,6 +318,7 @@ def test_a_bids_data_set(tmp_path):
     data = pf.read_choices(tmp_path, ARMS)
     assert (learned(data), data.participants) == (RIGHT, ["sub-p1", "sub-p2"])
     assert data.table.groupby("participant")["age"].first().fillna(0).tolist() == [30, 0]
+    assert learned(pf.read_choices(tmp_path, ARMS, columns={"session": "run"})) == RIGHT
     (folder / "sub-p2_ses-3_task-other_events.tsv").write_text("onset\taction\n0\tpress\n")
     assert 'task = ["arms"]' in refusal(tmp_path)
     assert learned(pf.read_choices(tmp_path, ARMS, keep={"task": "arms"})) == RIGHT

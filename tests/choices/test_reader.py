@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 import pdo_fit as pf
+from pdo_fit.api.inputs import as_choices
 
 PAYOFFS = {"cue_cost": 0.5, "reward_size": 1, "punishment_size": 4}
 MAZE = pf.tasks.tmaze(**PAYOFFS)
@@ -245,3 +246,17 @@ def test_a_tasks_usual_columns_come_after_our_own(tmp_path):
     source.to_csv(tmp_path / "p.csv", index=False)
     assert pf.read_choices(tmp_path, task).table.loc[0, MOVES[:2]].tolist() == ["a1", "o1"]
     assert pf.read_choices(source.assign(action="a0"), task).table.loc[0, "action_1"] == "a0"
+
+
+@pytest.mark.parametrize(
+    ("columns", "options", "message"),
+    [
+        ({"phase": "test"}, {"keep": {"phase": ["test", "retset"]}}, "no row has 'retset'"),
+        ({"participant": ["aB3", "Ab3"]}, {}, "'Ab3' and 'aB3' were read as one person"),
+        ({"pay": ["12,500", "900"]}, {}, "pay was read as levels"),
+    ],
+)
+def test_a_guess_draws_a_warning(columns, options, message):
+    data = pf.read_choices(frame(GOOD, GOOD, **{"pay": [1, 2], **columns}), MAZE, **options)
+    with pytest.warns(pf.FitWarning, match=message):
+        as_choices(data, pf.Model(MAZE, parameters={"beta": pf.Free("1 + pay")})._spec)

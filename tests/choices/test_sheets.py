@@ -183,3 +183,9 @@ def test_a_named_sheet_and_formulas_with_no_value(tmp_path):
     for sheet, message in ((None, 'sheet = "Values"'), ("Valeus", "Did you mean"), ("Formulas", "line 3: action is a")):
         with pytest.raises(pf.InputError, match=message):
             pf.read_choices(tmp_path / "a.xlsx", ARM, sheet=sheet)
+
+
+def test_a_long_column_of_distinct_numbers_reads_exactly(tmp_path):
+    times = np.append(np.random.default_rng(0).lognormal(size=11_000), np.nan)
+    pd.DataFrame({"action": "a0", "rt": times}).to_csv(tmp_path / "a.csv", index=False, na_rep="NA")
+    np.testing.assert_array_equal(pf.read_choices(tmp_path / "a.csv", ARM).table["rt"], times)
