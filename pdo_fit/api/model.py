@@ -26,6 +26,7 @@ from pdo_fit.inference.specification import Free, Specification
 from pdo_fit.studies import calibration, power, recovery
 from pdo_fit.studies.calibration import Calibration
 from pdo_fit.studies.design import Assessment, assess, propose
+from pdo_fit.studies.format_1 import as_begun
 from pdo_fit.studies.grid import Sizes, length, sizes
 from pdo_fit.studies.power import Power
 from pdo_fit.studies.runner import Runner
@@ -206,7 +207,7 @@ class Model:
                 The other arguments are then as for `recover`.
         """
         settings, runner = Sampler(**sampler), Runner(seed, jobs, scheduler, folder, progress)
-        study = self._study(design, None, None, covariates)
+        study = as_begun(self._study(design, None, None, covariates), folder)
         own = length(study.design)
         lengths = sizes("trials", trials) or sorted({-(-own // 2), own, own * (1 + ("trial" not in study.design))})
         assumed = scenario(study, effect, within, spreads or {})

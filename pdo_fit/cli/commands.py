@@ -9,7 +9,7 @@ import typer
 from typer import Argument, Option
 
 import pdo_fit as pf
-from pdo_fit.cli import contest, flags, studies
+from pdo_fit.cli import check, contest, flags, studies
 from pdo_fit.errors import InputError
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
@@ -191,5 +191,5 @@ def simulate(
         )
 
 
-for _command in (contest.compare, studies.design, studies.power, studies.recover, studies.calibrate):
+for _command in (check.check, contest.compare, studies.design, studies.power, studies.recover, studies.calibrate):
     app.command()(_command)

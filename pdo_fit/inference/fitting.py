@@ -91,14 +91,18 @@ def fit(setup: Setup, sampler: Sampler, seed: int, progress: bool = False) -> Re
     _require_room(setup, sampler)
     rng, prior_rng = np.random.default_rng(seed).spawn(2)
     quick = sampler.approximate
-    samples, used, findings = _approximate(setup, sampler, rng) if quick else _sample(setup, sampler, rng, progress)
-    draws, prior = samples.draws, prior_draws(setup.layout, prior_rng, 1, PRIOR_DRAWS)
-
+    # Whatever can refuse the model comes before sampling, so that it costs no draws.
+    described, prior = describe_model(setup), prior_draws(setup.layout, prior_rng, 1, PRIOR_DRAWS)
     with np.errstate(over="ignore"):  # a heavy-tailed prior may draw a value whose natural scale overflows
+        named_prior = summaries.named_draws(setup, prior)
+    samples, used, findings = _approximate(setup, sampler, rng) if quick else _sample(setup, sampler, rng, progress)
+    draws = samples.draws
+
+    with np.errstate(over="ignore"):
         rows, values = summaries.population(setup, draws)
         groups = {
             "posterior": summaries.named_draws(setup, draws),
-            "prior": summaries.named_draws(setup, prior),
+            "prior": named_prior,
             "latent": xr.Dataset(
                 {name: ((*SAMPLE, *_LATENT_AXES[name]), getattr(draws, name)) for name in Draw._fields}
             ),
@@ -118,7 +122,7 @@ def fit(setup: Setup, sampler: Sampler, seed: int, progress: bool = False) -> Re
     findings = [*setup.findings, *findings, *diagnostics.against_the_prior(setup.layout, draws)]
     findings += diagnostics.still_the_prior(setup.layout, draws)
     about = {
-        **describe_model(setup),
+        **described,
         "sampler": {**asdict(sampler), **used, "seconds": time.perf_counter() - started},
         "seed": seed,
         "n_choices": len(setup.likelihood.decisions.trial),

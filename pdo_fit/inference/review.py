@@ -27,6 +27,7 @@ class Review:
     def setup(self) -> Setup:
         if self._setup is None:
             self._setup = records.restore(self.result, self._task)
+        self._setup = records.up_to_date(self._setup, self.result)
         return self._setup
 
     def table(self, name: str) -> pd.DataFrame:

@@ -152,7 +152,7 @@ def _best_weights(fisher: np.ndarray, ridge: np.ndarray, wanted: list[int]) -> n
 def _for_one(spec: Specification, design: pd.DataFrame) -> Study:
     """One participant has no predictors, so each formula becomes a plain population."""
     plain = {name: Free(mean=free.mean, sd=free.sd) for name, free in spec.free.items()}
-    return Study(Specification(spec.player, {**spec.fixed, **plain}), design, 9)
+    return Study(Specification(spec.player, {**spec.fixed, **plain}, format_1=spec.format_1), design, 9)
 
 
 def _information(
