@@ -29,7 +29,7 @@ def as_choices(data: Any, spec: Specification, given: Iterable[tuple[str, Any]] 
         data = read_choices(data, task)
     elif data._task is not task:
         data = recheck(data, task)
-    data = suit(data, Needs.of(spec.player, {**spec.parameters, **dict(given)}, spec.levels))
+    data = suit(data, Needs.of(spec.player, spec.parameters, spec.levels, given))
     for finding in data._findings:
         if finding.level != "note":
             warnings.warn(finding.message, FitWarning, stacklevel=3)

@@ -1,7 +1,7 @@
 """Refuse, or warn of, what the data leave open only where the model's answer depends on it."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from numbers import Real
 from typing import Any, NamedTuple
@@ -38,9 +38,15 @@ class Needs(NamedTuple):
     sessions: tuple[Any, ...]
 
     @classmethod
-    def of(cls, player: Player, parameters: Mapping[str, Any], levels: Mapping[str, Sequence[Any]]) -> "Needs":
-        """Each of `parameters` is a number, a `Free`, or values that differ between participants."""
-        task, stickiness = player.task, parameters.get("stickiness", 0)
+    def of(
+        cls,
+        player: Player,
+        parameters: Mapping[str, Any],
+        levels: Mapping[str, Sequence[Any]],
+        given: Iterable[tuple[str, Any]] = (),
+    ) -> "Needs":
+        """Each of `parameters` is a number or a `Free`. `given` are names and values that override them."""
+        task, stickiness = player.task, {**parameters, **dict(given)}.get("stickiness", 0)
         if player.rule:
             outcomes = bool({"observations", "utilities"} & set(arguments(player.rule.update)))
         else:

@@ -132,7 +132,8 @@ class Ordering:
         self.sessions_from = ["names", "file", "files"][self._disagreement()]
         self._check_counter(groups([cells.codes for cells in keys.values()], self._size)[0])
         if number is None and counter is None:
-            self._check_blocks(leaf, [name for name in block_columns(rows) if name not in keys])
+            days = [name for name in ("day", "visit") if name in rows]
+            self._check_blocks(leaf, [name for name in [*days, *block_columns(rows)] if name not in keys])
         self._note_moves()
 
     def _rank_files(self) -> tuple[np.ndarray, np.ndarray]:
@@ -312,8 +313,8 @@ class Ordering:
                 return
 
     def _check_blocks(self, leaf: np.ndarray, blocks: Sequence[str]) -> None:
-        """With nothing else to go by, numbered blocks that go back show that the rows were sorted."""
-        for name in blocks[:1]:
+        """With nothing else to go by, numbered days or blocks that go back show that the rows were sorted."""
+        for name in blocks:
             if (back := (pd.Series(self._rows[name].numbers()).groupby(leaf).diff() < 0).to_numpy()).any():
                 header = toml(self._rows.columns[name].header)
                 self._problems.doubt(
@@ -322,6 +323,8 @@ class Ordering:
                     "trials. Add a trial column with the order played. If the rows are in that order, say in the "
                     f"model file that this column is only a label:\n    [columns]\n    {name}_type = {header}",
                 )
+                return
+            leaf = groups([leaf, self._rows[name].codes], self._size)[0]
 
     def _disagreement(self) -> int:
         """0 if names ordered all sessions, 1 if the file did, and 2 if participants differ in that order."""

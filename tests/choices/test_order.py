@@ -249,6 +249,9 @@ def test_trials_that_are_numbered_in_each_block():
 
 def test_sorted_rows_with_no_count_of_trials():
     assert "block is '1', after a later block" in refusal(PLAYED.drop(columns="trial").sort_values("action"))
+    days = PLAYED.drop(columns="trial").rename(columns={"session": "day"})
+    assert learned(days) == RIGHT
+    assert "after a later day" in refusal(days.sort_values("block", kind="stable"))
     with pytest.warns(pf.FitWarning, match="sorted by action"):
         learned(BARE.sort_values("action"))
     assert learned(shuffled(BARE.assign(timestamp=pd.date_range("2024-01-31", periods=len(BARE), freq="s")))) == RIGHT
