@@ -1,6 +1,5 @@
 """Accept data and designs in any of the forms that users hold them."""
 
-import warnings
 from collections.abc import Iterable
 from typing import Any, TypeAlias
 
@@ -10,7 +9,6 @@ from pdo_fit.choices.design import read_design, read_participant_table
 from pdo_fit.choices.needs import Needs, suit
 from pdo_fit.choices.reader import read_choices, recheck
 from pdo_fit.choices.table import Choices
-from pdo_fit.errors import FitWarning
 from pdo_fit.files import PathLike
 from pdo_fit.inference.specification import Specification
 from pdo_fit.tasks.task import Task
@@ -29,11 +27,7 @@ def as_choices(data: Any, spec: Specification, given: Iterable[tuple[str, Any]] 
         data = read_choices(data, task)
     elif data._task is not task:
         data = recheck(data, task)
-    data = suit(data, Needs.of(spec.player, spec.parameters, spec.levels, given))
-    for finding in data._findings:
-        if finding.level != "note":
-            warnings.warn(finding.message, FitWarning, stacklevel=3)
-    return data
+    return suit(data, Needs.of(spec.player, spec.parameters, spec.levels, given))
 
 
 def as_design(design: Table | None, task: Task) -> pd.DataFrame:

@@ -116,7 +116,11 @@ class Model:
             **values: For each parameter, a number, or an array with one for each of `data.participants`. The rest are
                 as the model fixes them, or at their defaults.
         """
-        return scoring.score(self._spec, as_choices(data, self._spec), as_people(truth, repeats=True), values)[0]
+        people = as_people(truth, repeats=True)
+        played = as_choices(data, self._spec, [*(() if people is None else people.items()), *values.items()])
+        _tell([finding for finding in played._findings if finding.level != "note"], progress=False)
+        scores = scoring.score(self._spec, played, people, values)[0]
+        return scores[data._places_in(played)] if isinstance(data, Choices) else scores
 
     def numpyro_model(self, data: Any) -> Callable[[], Any]:
         """The model with its data, as a plain NumPyro model that takes no arguments."""
@@ -285,8 +289,9 @@ class Model:
 
     def _totals(self, data: Choices, truth: Table | None) -> pd.DataFrame:
         """Each participant's number of choices and log-likelihood."""
-        data = as_choices(data, self._spec)
-        loglik, choices = scoring.score(self._spec, data, as_people(truth, repeats=True), {})
+        people = as_people(truth, repeats=True)
+        data = as_choices(data, self._spec, () if people is None else people.items())
+        loglik, choices = scoring.score(self._spec, data, people, {})
         trials = data.table[["participant"]].assign(choices=choices, loglik=np.asarray(loglik))
         return trials.groupby("participant", sort=False, as_index=False).sum()
 

@@ -95,9 +95,15 @@ class Choices:
         return codes
 
     def _take(self, rows: np.ndarray) -> "Choices":
-        """The same trials in another order."""
-        origin = None if self._origin is None else self._origin.iloc[rows].reset_index(drop=True)
+        """The same trials in another order. The index of `_origin` moves with them."""
+        origin = None if self._origin is None else self._origin.iloc[rows]
         return replace(self, table=self.table.iloc[rows].reset_index(drop=True), _origin=origin, _encoded={})
+
+    def _places_in(self, moved: "Choices") -> np.ndarray | slice:
+        """Where each trial stands in `moved`, which holds the same trials, perhaps in another order."""
+        if self._origin is None or moved._origin is None or self._origin is moved._origin:
+            return slice(None)
+        return moved._origin.index.get_indexer(self._origin.index)
 
     def _where(self, row: int) -> str:
         """Where a trial came from, to open a message."""

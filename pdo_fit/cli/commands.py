@@ -116,12 +116,13 @@ def loglik(
 ) -> None:
     """Print each participant's number of choices and log-likelihood, at the values set, as CSV."""
     from pdo_fit.cli import outputs
-    from pdo_fit.cli.request import request
+    from pdo_fit.cli.request import request, tell
     from pdo_fit.files import to_csv
 
     with request(task, agent, model, settings) as asked:
         data = asked.read(files, covariates)
         sys.stdout.write(to_csv(asked.model._totals(data, truth)))
+    tell(finding for finding in data._findings if finding.level == "note")
     outputs.tell_left_out(data)
 
 

@@ -48,9 +48,9 @@ class Request:
         return read_choices(files, self.player.task, covariates=covariates, **layout)
 
     def read(self, files: list[Path], covariates: Path | None) -> Choices:
-        """The choices as the model sees them. What the reader has to say is said now, before any long wait."""
+        """The choices as the model sees them. The reader's warnings are given now, before any long wait."""
         data = suit(self.read_as_filed(files, covariates), self.needs)
-        tell(data._findings)
+        tell(finding for finding in data._findings if finding.level != "note")
         return data
 
     def solve(self) -> Policy:

@@ -325,3 +325,16 @@ def test_a_bids_data_set(tmp_path):
     (folder / "sub-p2_ses-3_task-other_events.tsv").write_text("onset\taction\n0\tpress\n")
     assert 'task = ["arms"]' in refusal(tmp_path)
     assert learned(pf.read_choices(tmp_path, ARMS, keep={"task": "arms"})) == RIGHT
+
+
+def test_scores_follow_the_table_that_was_given():
+    model = pf.Model(ARMS, "q_learning", levels={"session": ["pre", "mid", "post"]})
+    data = pf.read_choices(WORDS.sort_values(["participant", "session", "trial"]), ARMS)
+    keys = ["participant", "session", "trial"]
+    expected = data.table[keys].merge(WORDS.assign(score=model.log_likelihood(WORDS)), on=keys)["score"]
+    np.testing.assert_allclose(model.log_likelihood(data), expected)
+
+
+def test_stickiness_that_is_given_as_a_value_needs_the_order_too():
+    with pytest.raises(pf.InputError, match="another by trial_index"):
+        pf.Model(ARMS).log_likelihood(PLAYED.assign(trial_index=-PLAYED["trial"]), stickiness=1.0)

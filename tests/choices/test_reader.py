@@ -7,7 +7,6 @@ import pandas as pd
 import pytest
 
 import pdo_fit as pf
-from pdo_fit.api.inputs import as_choices
 
 PAYOFFS = {"cue_cost": 0.5, "reward_size": 1, "punishment_size": 4}
 MAZE = pf.tasks.tmaze(**PAYOFFS)
@@ -259,4 +258,4 @@ def test_a_tasks_usual_columns_come_after_our_own(tmp_path):
 def test_a_guess_draws_a_warning(columns, options, message):
     data = pf.read_choices(frame(GOOD, GOOD, **{"pay": [1, 2], **columns}), MAZE, **options)
     with pytest.warns(pf.FitWarning, match=message):
-        as_choices(data, pf.Model(MAZE, parameters={"beta": pf.Free("1 + pay")})._spec)
+        pf.Model(MAZE, parameters={"beta": pf.Free("1 + pay")}).log_likelihood(data)
