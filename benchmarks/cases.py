@@ -19,11 +19,11 @@ import psutil
 from numpyro.infer import MCMC, NUTS
 
 import pdo_fit as pf
-from pdo_fit.inference import nuts
-from pdo_fit.inference.arviz_versions import ess_and_r_hat
-from pdo_fit.inference.compiling import _CPU_OPTIONS, jit
-from pdo_fit.inference.defaults import resolve
-from pdo_fit.inference.whitening import whiten
+from pdo_fit.arviz_compat import ess_and_r_hat
+from pdo_fit.jit import _CPU_OPTIONS, jit
+from pdo_fit.model.defaults import resolve
+from pdo_fit.sampling import nuts
+from pdo_fit.sampling.whitened import whiten
 
 REFERENCE = Path(__file__).resolve().parents[2] / "shared/reference/study"
 PRIORS = {"mean": "Normal(0, 1)", "sd": "HalfNormal(0.5)"}
@@ -119,10 +119,10 @@ def _timed(function, *arguments) -> float:
 
 def _our_gradient(model: pf.Model, trials: pd.DataFrame) -> tuple[float, float]:
     """The seconds of one gradient of the log-likelihood, and its value where every link value is 0.1."""
-    setup = resolve(model._spec, pf.read_choices(trials, model.task))
-    own = setup.likelihood
-    theta = np.full((len(own.kernel.varying), len(setup.layout.participants)), 0.1)
-    gradient = jit(jax.value_and_grad(own.kernel.log_likelihood))
+    conditioned = resolve(model._spec, pf.read_choices(trials, model.task))
+    own = conditioned.likelihood
+    theta = np.full((len(own.policy_fn.varying), len(conditioned.regression.participants)), 0.1)
+    gradient = jit(jax.value_and_grad(own.policy_fn.log_likelihood))
     arguments = theta, own.cells.without_regular_profile(), own.counts_by_level
     return _timed(gradient, *arguments), float(gradient(*arguments)[0])
 
@@ -147,12 +147,12 @@ def horizon(moves: str) -> dict:
     task = pf.tasks.tmaze(horizon=int(moves), cue_validity=0.8)
     model, trials = pf.Model(task, parameters=SIX), maze_study(task=task)
     data, start = pf.read_choices(trials, task), time.perf_counter()
-    setup = resolve(model._spec, data)
-    target = jax.device_put(whiten(setup))
+    conditioned = resolve(model._spec, data)
+    target = jax.device_put(whiten(conditioned))
     jax.block_until_ready(nuts.start_chains(target, np.random.default_rng(1), 1, 300, 0.8, vectorised=False))
     compiling = time.perf_counter() - start
     return {
-        "nodes": len(setup.likelihood.kernel.graph),
+        "nodes": len(conditioned.likelihood.policy_fn.graph),
         "compile": compiling,
         "gradient": _our_gradient(model, trials)[0],
     }

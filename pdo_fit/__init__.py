@@ -4,42 +4,38 @@ The names in `__all__` are the public interface. They load on first use, so that
 """
 
 import importlib
-import os
-import sys
 from typing import Any
+
+from pdo_fit.jit import use_float64
 
 __version__ = "0.1.0"
 
-# Likelihoods need float64, and JAX must know before the caller makes its first array.
-if "jax" in sys.modules:
-    sys.modules["jax"].config.update("jax_enable_x64", True)
-else:
-    os.environ["JAX_ENABLE_X64"] = "1"
+use_float64()
 
 _HOMES = {
-    "Condition": "tasks.quantities",
-    "Parameter": "tasks.quantities",
-    "Task": "tasks.task",
+    "Condition": "pomdp.parameters",
+    "Parameter": "pomdp.parameters",
+    "Task": "pomdp.task",
     "Policy": "agents.policy",
     "solve": "agents.policy",
     "register_agent": "agents.custom",
     "register_learner": "agents.custom",
     "Finding": "errors",
-    "Free": "inference.specification",
-    "Simulation": "inference.simulation",
+    "Free": "model.specification",
+    "Simulation": "simulation.study",
     "Recovery": "api.recovery",
     "Model": "api.model",
     "Fit": "api.fit",
     "load": "api.fit",
-    "compare": "api.contest",
-    "recover_models": "api.contest",
-    "Comparison": "studies.comparison",
+    "compare": "api.compare",
+    "recover_models": "api.compare",
+    "Comparison": "comparison.compare",
     "InputError": "errors",
     "FitWarning": "errors",
-    "Choices": "choices.table",
-    "read_choices": "choices.reader",
+    "Choices": "data.choices",
+    "read_choices": "data.read",
 }
-_NAMESPACES = {"tasks": "tasks", "theory": "agents.theory", "plots": "report.plots"}
+_NAMESPACES = {"tasks": "tasks", "theory": "theory", "plots": "report.plots"}
 
 __all__ = sorted(_HOMES | _NAMESPACES)
 

@@ -5,10 +5,10 @@ import itertools
 import pandas as pd
 
 import pdo_fit as pf
-from pdo_fit.agents.player import player_for
+from pdo_fit.agents.bound import bind
 from pdo_fit.agents.registry import AGENTS
-from pdo_fit.inference.laying_out import lay_out
-from pdo_fit.inference.specification import Specification
+from pdo_fit.model.design_matrices import build_regression
+from pdo_fit.model.specification import Specification
 
 COLUMNS = {
     "participant": ["p1", "p2"],
@@ -20,23 +20,23 @@ COLUMNS = {
     "z": [-2.0, -1.0, 3.0],
 }
 TABLE = pd.DataFrame(itertools.product(*COLUMNS.values()), columns=list(COLUMNS))
-PLAYER = player_for(pf.tasks.cue_bandit(), AGENTS["pdo"])
+PLAYER = bind(pf.tasks.cue_bandit(), AGENTS["pdo"])
 
 
 def layout_of(formula, table=TABLE, other=None, **model):
     """`formula` is β's, and `other` a habit's."""
     formulas = {"beta": formula, "habit_ask": other}
     free = {name: pf.Free(text, mean="Normal(0, 1)") for name, text in formulas.items() if text}
-    return lay_out(Specification(PLAYER, free, **model), table)
+    return build_regression(Specification(PLAYER, free, **model), table)
 
 
-def entries(layout):
+def entries(regression):
     """The names of a draw's entries, in order."""
     return {
-        "shared": [f"{each.parameter} {each.term} {each.grouping} {each.level}".strip() for each in layout.shared],
-        "personal": [f"{each.parameter} {each.term}" for each in layout.personal],
-        "spreads": [f"{each.parameter} {each.label}" for each in layout.spreads],
-        "pairs": [f"{a.parameter} {a.term}, {b.parameter} {b.term}|{over}" for over, a, b in layout.pairs],
+        "shared": [f"{each.parameter} {each.term} {each.grouping} {each.level}".strip() for each in regression.shared],
+        "personal": [f"{each.parameter} {each.term}" for each in regression.personal],
+        "spreads": [f"{each.parameter} {each.label}" for each in regression.spreads],
+        "pairs": [f"{a.parameter} {a.term}, {b.parameter} {b.term}|{over}" for over, a, b in regression.pairs],
     }
 
 

@@ -7,15 +7,15 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from pdo_fit.agents.agent import BETA, Agent, Rule
+from pdo_fit.agents.adapters import OFFERED
+from pdo_fit.agents.base import BETA, Agent, Rule
 from pdo_fit.agents.registry import AGENTS, BUILT_IN
-from pdo_fit.agents.rules import OFFERED
 from pdo_fit.errors import InputError, listed, require_known
-from pdo_fit.planning.induction import Decision, Plan, induce
+from pdo_fit.planning.backward_induction import Decision, Plan, induce
+from pdo_fit.planning.belief_mdp import BeliefMDP, Step
 from pdo_fit.planning.limits import is_infinite, is_open
-from pdo_fit.planning.problem import Problem, Step
-from pdo_fit.tasks.arrays import Values, arguments, call
-from pdo_fit.tasks.quantities import Array, Parameter
+from pdo_fit.pomdp.arrays import Values, arguments, call
+from pdo_fit.pomdp.parameters import Array, Parameter
 
 _OF_STEP: dict[str, Callable[[Step], Array]] = {
     "utility": lambda step: step.utility,
@@ -109,7 +109,7 @@ def _checked(
     return free
 
 
-def _plan(gain: Callable[..., Array], backup: Callable[..., Array], problem: Problem, values: Values) -> Plan:
+def _plan(gain: Callable[..., Array], backup: Callable[..., Array], mdp: BeliefMDP, values: Values) -> Plan:
     if is_infinite(values["beta"]):
         raise InputError("The limit of a registered agent at beta=inf is not known. Give a large number, such as 1e6.")
 
@@ -120,7 +120,7 @@ def _plan(gain: Callable[..., Array], backup: Callable[..., Array], problem: Pro
         solved = {"q": jnp.where(allowed, decision.q, lowest), "policy": jnp.exp(decision.log_policy)}
         return _at_each_node("backup", backup, values, decision.step, solved)
 
-    return induce(problem, lambda step: _at_each_node("gain", gain, values, step, {}), worth)
+    return induce(mdp, lambda step: _at_each_node("gain", gain, values, step, {}), worth)
 
 
 def _at_each_node(role: str, function: Callable[..., Array], values: Values, step: Step, solved: Values) -> Array:

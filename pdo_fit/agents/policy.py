@@ -8,17 +8,18 @@ from typing import Any
 
 import numpy as np
 
-from pdo_fit.agents.given import Rule, following
-from pdo_fit.agents.player import Play, Player, player_for
+from pdo_fit.agents.bound import BoundAgent, Play, bind
+from pdo_fit.agents.given import HistoryPolicy, following
 from pdo_fit.agents.registry import find_agent
 from pdo_fit.errors import InputError, require_known
-from pdo_fit.planning import induction
-from pdo_fit.planning.graph import ENDED, IMPOSSIBLE, Graph
+from pdo_fit.planning import backward_induction
+from pdo_fit.planning.belief_graph import ENDED, IMPOSSIBLE, Graph
 from pdo_fit.planning.limits import is_infinite
 from pdo_fit.planning.numerics import namespace
-from pdo_fit.tasks.arrays import Values, is_traced
-from pdo_fit.tasks.quantities import Array
-from pdo_fit.tasks.task import History, Task
+from pdo_fit.pomdp.arrays import Values, is_traced
+from pdo_fit.pomdp.compiled import History
+from pdo_fit.pomdp.parameters import Array
+from pdo_fit.pomdp.task import Task
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -28,13 +29,13 @@ class Policy:
     Expectations are over paths under the agent's own model of the task, and include lapses.
     """
 
-    _player: Player
+    _bound: BoundAgent
     _graph: Graph
     _values: Values
     _play: Play
 
     @classmethod
-    def from_function(cls, task: Task, function: Rule, /, **values: float) -> "Policy":
+    def from_function(cls, task: Task, function: HistoryPolicy, /, **values: float) -> "Policy":
         """Any policy, so that it can be scored and drawn. Its `value` is equation 1.
 
         Args:
@@ -43,7 +44,7 @@ class Policy:
             **values: Parameters and conditions, as for `solve`. The habits set the prior policy.
         """
         agent = following(task, function)
-        return _played(player_for(player_for(task, agent).task._unmerged, agent), values)
+        return _played(bind(bind(task, agent).task.compiled.unmerged, agent), values)
 
     def probabilities(self, history: Sequence[Any] = ()) -> dict[str, Array]:
         """The probability of each action after a history of (action, observation) pairs.
@@ -56,24 +57,24 @@ class Policy:
     @cached_property
     def expected_utility(self) -> Array:
         """The expected sum of the trial's utilities."""
-        return _number(induction.expected_utility(self._play.problem, self._play.log_policy)[0])
+        return _number(backward_induction.expected_utility(self._play.mdp, self._play.log_policy)[0])
 
     @cached_property
     def kl(self) -> Array:
         """The effort: the KL divergence of its paths from those of the prior policy, in nats."""
-        return _number(induction.effort(self._play.problem, self._play.log_policy)[0])
+        return _number(backward_induction.effort(self._play.mdp, self._play.log_policy)[0])
 
     @cached_property
     def value(self) -> Array:
         """`W / beta` at the start: for `pdo`, equation 1 at its maximum. With no plan or no β, the expected utility."""
-        beta, worth = 0.0 if self._player.rule else self._values.get("beta", 0.0), self._play.plan.worth[0]
+        beta, worth = 0.0 if self._bound.rule else self._values.get("beta", 0.0), self._play.plan.worth[0]
         if is_infinite(beta):
             return _number(worth)
         xp = namespace(beta, worth)
         return _number(xp.where(beta > 0, worth / xp.where(beta > 0, beta, 1), self.expected_utility))
 
     def __repr__(self) -> str:
-        return f"<Policy of {self._player.agent.name} in {self._player.task.name}: {len(self._graph):,} decision nodes>"
+        return f"<Policy of {self._bound.agent.name} in {self._bound.task.name}: {len(self._graph):,} decision nodes>"
 
     @cached_property
     def _chances(self) -> list[Array]:
@@ -85,7 +86,7 @@ class Policy:
     def _is_over(self) -> np.ndarray:
         """`[node]`: whether nothing is on offer. Under traced conditions, such a node has probabilities of 0."""
         over = np.zeros(len(self._graph), bool)
-        for step, start in zip(self._play.problem.steps, self._graph.offsets, strict=False):
+        for step, start in zip(self._play.mdp.steps, self._graph.offsets, strict=False):
             if not is_traced(step.available):
                 over[start : start + len(step.level)] = ~np.asarray(step.available).any(axis=(1, 2))
         return over
@@ -93,10 +94,10 @@ class Policy:
     def _at(self, node: int) -> dict[str, Array]:
         step = int(np.searchsorted(self._graph.offsets, node, side="right")) - 1
         chances = self._chances[step][node - self._graph.offsets[step]]
-        return {action: _number(chances[a]) for a, action in enumerate(self._player.task.actions)}
+        return {action: _number(chances[a]) for a, action in enumerate(self._bound.task.actions)}
 
     def _node(self, history: History) -> int:
-        task = self._player.task
+        task = self._bound.task
         if any(len(move) != 2 for move in history):
             raise InputError("A history is a list of (action, observation) pairs, such as [('cue', 'cue_left')].")
         require_known([str(seen) for _, seen in history], task.observations, "observation")
@@ -119,14 +120,14 @@ class Policy:
 
     def _histories(self, depth: int | None = None) -> Iterator[tuple[History, int]]:
         """Every reachable history of fewer than `depth` moves, shortest first, with its node."""
-        task, graph = self._player.task, self._graph
+        task, graph = self._bound.task, self._graph
         layer: list[tuple[History, int]] = [((), 0)]
         if task.first_observation is not None:
             layer = [
                 (((None, seen),), node) for seen, node in zip(task.observations, graph.root, strict=True) if node >= 0
             ]
         yield from layer
-        for step, start in list(zip(self._play.problem.steps, graph.offsets, strict=False))[: depth and depth - 1]:
+        for step, start in list(zip(self._play.mdp.steps, graph.offsets, strict=False))[: depth and depth - 1]:
             live = (step.level.child >= 0) & np.asarray(step.available)
             live &= ~self._is_over[graph.child[start : start + len(step.level)].clip(0)]
             parents, layer = layer, []
@@ -146,17 +147,17 @@ def solve(task: Task, agent: str = "pdo", **values: Array) -> Policy:
 
     `beta=math.inf` gives the agent's limit as β grows.
     """
-    return _played(player_for(task, find_agent(agent)), values)
+    return _played(bind(task, find_agent(agent)), values)
 
 
-def _played(player: Player, values: Values) -> Policy:
-    unbounded = not player.rule and isinstance(beta := values.get("beta"), Real) and is_infinite(beta)
-    player.check({**values, "beta": 1.0} if unbounded else values)
+def _played(bound: BoundAgent, values: Values) -> Policy:
+    unbounded = not bound.rule and isinstance(beta := values.get("beta"), Real) and is_infinite(beta)
+    bound.check({**values, "beta": 1.0} if unbounded else values)
     if many := [name for name, value in values.items() if np.ndim(value)]:
         raise InputError(f"solve takes one number for {many[0]}. For several, use jax.vmap.")
-    values = player.complete({name: value if is_traced(value) else float(value) for name, value in values.items()})
-    graph = player.graph(values)
-    return Policy(player, graph, values, player.play(graph, values))
+    values = bound.complete({name: value if is_traced(value) else float(value) for name, value in values.items()})
+    graph = bound.graph(values)
+    return Policy(bound, graph, values, bound.play(graph, values))
 
 
 def _number(value: Array) -> Array:

@@ -1,14 +1,14 @@
 """Agents by name."""
 
-from pdo_fit.agents.agent import Agent
-from pdo_fit.agents.efe import EFE
-from pdo_fit.agents.expected_value import EXPECTED_VALUE
-from pdo_fit.agents.habit import HABIT
-from pdo_fit.agents.pdo import PDO
-from pdo_fit.agents.q_learning import Q_LEARNING
-from pdo_fit.agents.sophisticated import SOPHISTICATED
-from pdo_fit.agents.variational import VARIATIONAL
-from pdo_fit.agents.win_stay_lose_shift import WIN_STAY_LOSE_SHIFT
+from pdo_fit.agents.base import Agent
+from pdo_fit.agents.learners.q_learning import Q_LEARNING
+from pdo_fit.agents.learners.variational import VARIATIONAL
+from pdo_fit.agents.learners.win_stay_lose_shift import WIN_STAY_LOSE_SHIFT
+from pdo_fit.agents.planners.efe import EFE
+from pdo_fit.agents.planners.expected_value import EXPECTED_VALUE
+from pdo_fit.agents.planners.habit import HABIT
+from pdo_fit.agents.planners.pdo import PDO
+from pdo_fit.agents.planners.sophisticated import SOPHISTICATED
 from pdo_fit.errors import require_known
 
 _PLANNERS = [PDO, EXPECTED_VALUE, EFE, SOPHISTICATED]

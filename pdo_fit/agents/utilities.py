@@ -4,16 +4,17 @@ from functools import cache
 
 import numpy as np
 
-from pdo_fit.planning.graph import Graph
-from pdo_fit.planning.problem import ByNode
-from pdo_fit.tasks.arrays import Values, arguments
-from pdo_fit.tasks.task import Context, Task
+from pdo_fit.planning.belief_graph import Graph
+from pdo_fit.planning.belief_mdp import ByNode
+from pdo_fit.pomdp.arrays import Values, arguments
+from pdo_fit.pomdp.compiled import Context
+from pdo_fit.pomdp.task import Task
 
 
 def utilities_on(task: Task, graph: Graph, values: Values) -> list[ByNode]:
     """For each level, arrays `[action, state, next state, observation, batch]`, in which any axis may have length 1."""
     asked = [name for name in Context._fields if name in arguments(task.utility)]
-    utility = cache(lambda context: task._utility(context, values))
+    utility = cache(lambda context: task.compiled.utility(context, values))
     by_level = []
     for level in graph.levels:
         seen: dict[Context, int] = {}

@@ -8,24 +8,27 @@ import numpy as np
 import pandas as pd
 
 from pdo_fit.api.inputs import Table, as_design
-from pdo_fit.choices.table import Choices
-from pdo_fit.errors import Finding
+from pdo_fit.arviz_compat import inference_data
+from pdo_fit.data.choices import Choices
+from pdo_fit.errors import Finding, check_count
 from pdo_fit.files import PathLike
-from pdo_fit.inference import pointwise, simulation, storage
-from pdo_fit.inference.arviz_versions import inference_data
-from pdo_fit.inference.fitting import check_count, settle_seed
-from pdo_fit.inference.hierarchy import prior_draws
-from pdo_fit.inference.result import ARVIZ_GROUPS, Result
-from pdo_fit.inference.review import Review
-from pdo_fit.inference.setup import Setup
-from pdo_fit.tasks.task import Task
+from pdo_fit.model.conditioned import ConditionedModel
+from pdo_fit.model.hierarchy import prior_draws
+from pdo_fit.pomdp.task import Task
+from pdo_fit.posterior import arviz_groups, storage
+from pdo_fit.posterior.fit import settle_seed
+from pdo_fit.posterior.result import ARVIZ_GROUPS, Result
+from pdo_fit.posterior.review import Review
+from pdo_fit.simulation import study
 
 
 class Fit:
     """What `Model.fit` and `load` return. Tables are DataFrames, in which `lower` and `upper` bound the central 95%."""
 
-    def __init__(self, result: Result, *, setup: Setup | None = None, task: Task | None = None) -> None:
-        self._result, self._review = result, Review(result, setup, task)
+    def __init__(
+        self, result: Result, *, conditioned: ConditionedModel | None = None, task: Task | None = None
+    ) -> None:
+        self._result, self._review = result, Review(result, conditioned, task)
 
     def __repr__(self) -> str:
         about = self._result.about
@@ -113,28 +116,28 @@ class Fit:
         """Add each trial's log-likelihood to `idata`, for all draws or for `draws` of each chain: 8 bytes each."""
         length = self._result.draws.shared.shape[1]
         check_count("draws", length if draws is None else draws, 1)
-        self._result.groups["log_likelihood"] = pointwise.log_likelihood(
-            self._setup, self._result.draws, draws or length
+        self._result.groups["log_likelihood"] = arviz_groups.log_likelihood(
+            self._conditioned, self._result.draws, draws or length
         )
 
     def add_predictive(self, draws: int = 50) -> None:
         """Add prior and posterior replicates of every choice to `idata`, for `draws` of each chain."""
         check_count("draws", draws, 1)
         rng = np.random.default_rng(self._result.about["seed"])
-        sources = {"posterior": self._result.draws, "prior": prior_draws(self._setup.layout, rng, 1, draws)}
+        sources = {"posterior": self._result.draws, "prior": prior_draws(self._conditioned.regression, rng, 1, draws)}
         for name, source in sources.items():
-            self._result.groups[f"{name}_predictive"] = pointwise.predictive(self._setup, source, draws, rng)
+            self._result.groups[f"{name}_predictive"] = arviz_groups.predictive(self._conditioned, source, draws, rng)
 
-    def simulate(self, design: Table | None = None, *, seed: int | None = None) -> simulation.Simulation:
+    def simulate(self, design: Table | None = None, *, seed: int | None = None) -> study.Simulation:
         """The same participants again, at one random draw of the posterior, on their own trials or on a new design."""
-        design = None if design is None else as_design(design, self._setup.spec.player.task)
-        return simulation.from_posterior(
-            self._setup, self._result.draws, design, np.random.default_rng(settle_seed(seed))
+        design = None if design is None else as_design(design, self._conditioned.spec.bound.task)
+        return study.from_posterior(
+            self._conditioned, self._result.draws, design, np.random.default_rng(settle_seed(seed))
         )
 
     def report(self, path: PathLike) -> None:
         """Write one self-contained HTML page."""
-        from pdo_fit.report.page import write_report  # matplotlib is slow to import
+        from pdo_fit.report.fit_page import write_report  # matplotlib is slow to import
 
         write_report(self, path)
 
@@ -152,13 +155,13 @@ class Fit:
         storage.save(self._result, path, self._observed)
 
     @property
-    def _setup(self) -> Setup:
-        return self._review.setup
+    def _conditioned(self) -> ConditionedModel:
+        return self._review.conditioned
 
     @cached_property
     def _observed(self) -> Any:
         task = self._result.about["task"]
-        return pointwise.observed(self._result.tables["trials"], task["actions"], task["horizon"])
+        return arviz_groups.observed(self._result.tables["trials"], task["actions"], task["horizon"])
 
     def _table(self, name: str) -> pd.DataFrame:
         return self._review.table(name).copy()

@@ -5,13 +5,13 @@ from typing import Any, TypeAlias
 
 import pandas as pd
 
-from pdo_fit.choices.design import read_design, read_participant_table
-from pdo_fit.choices.needs import Needs, suit
-from pdo_fit.choices.reader import read_choices, recheck
-from pdo_fit.choices.table import Choices
+from pdo_fit.data.choices import Choices
+from pdo_fit.data.design import read_design, read_participant_table
+from pdo_fit.data.needs import Needs, suit
+from pdo_fit.data.read import read_choices, recheck
 from pdo_fit.files import PathLike
-from pdo_fit.inference.specification import Specification
-from pdo_fit.tasks.task import Task
+from pdo_fit.model.specification import Specification
+from pdo_fit.pomdp.task import Task
 
 Table: TypeAlias = PathLike | pd.DataFrame
 DEFAULT_TRIALS = 200
@@ -22,12 +22,12 @@ def as_choices(data: Any, spec: Specification, given: Iterable[tuple[str, Any]] 
 
     `given` are the names and values of parameters that override the model's.
     """
-    task = spec.player.task
+    task = spec.bound.task
     if not isinstance(data, Choices):
         data = read_choices(data, task)
     elif data._task is not task:
         data = recheck(data, task)
-    return suit(data, Needs.of(spec.player, spec.parameters, spec.levels, given))
+    return suit(data, Needs.of(spec.bound, spec.parameters, spec.levels, given))
 
 
 def as_design(design: Table | None, task: Task) -> pd.DataFrame:

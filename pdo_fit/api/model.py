@@ -9,30 +9,31 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pdo_fit.agents.player import player_for
+from pdo_fit.agents.bound import bind
 from pdo_fit.agents.registry import find_agent
 from pdo_fit.api.fit import Fit
 from pdo_fit.api.inputs import Table, as_choices, as_design, as_people
 from pdo_fit.api.recovery import Recovery
-from pdo_fit.choices.table import Choices
+from pdo_fit.data.choices import Choices
 from pdo_fit.errors import Finding, FitWarning, InputError
 from pdo_fit.files import PathLike
-from pdo_fit.inference import fitting, hierarchy, scoring
-from pdo_fit.inference.defaults import resolve
-from pdo_fit.inference.fitting import Sampler, settle_seed
-from pdo_fit.inference.setup import Setup
-from pdo_fit.inference.simulation import Simulation, Study
-from pdo_fit.inference.specification import Free, Specification
-from pdo_fit.studies import calibration, power, recovery
+from pdo_fit.model import hierarchy, scoring
+from pdo_fit.model.conditioned import ConditionedModel
+from pdo_fit.model.defaults import resolve
+from pdo_fit.model.specification import Free, Specification
+from pdo_fit.pomdp.parameters import Array
+from pdo_fit.pomdp.task import Task
+from pdo_fit.posterior import fit as fitting
+from pdo_fit.posterior.fit import Sampler, settle_seed
+from pdo_fit.simulation.study import Simulation, Study
+from pdo_fit.studies import calibration, parameter_recovery, power
 from pdo_fit.studies.calibration import Calibration
 from pdo_fit.studies.design import Assessment, assess, propose
 from pdo_fit.studies.format_1 import as_begun
-from pdo_fit.studies.grid import Sizes, length, sizes
 from pdo_fit.studies.power import Power
 from pdo_fit.studies.runner import Runner
 from pdo_fit.studies.scenario import scenario
-from pdo_fit.tasks.quantities import Array
-from pdo_fit.tasks.task import Task
+from pdo_fit.studies.sizes import Sizes, length, sizes
 
 
 class Model:
@@ -57,10 +58,10 @@ class Model:
         levels: Mapping[str, Sequence[Any]] | None = None,
     ) -> None:
         self.task = task
-        self._spec = Specification(player_for(task, find_agent(agent)), dict(parameters or {}), correlate, levels or {})
+        self._spec = Specification(bind(task, find_agent(agent)), dict(parameters or {}), correlate, levels or {})
 
     def __repr__(self) -> str:
-        return f"<Model: {self._spec.player.agent.name} in {self.task.name}>"
+        return f"<Model: {self._spec.bound.agent.name} in {self.task.name}>"
 
     def fit(
         self,
@@ -92,10 +93,10 @@ class Model:
         """
         sampler = Sampler(method, chains, draws, warmup, target_accept, parameterisation, min_ess)
         seed = settle_seed(seed)
-        setup = self._resolve(data)
-        _tell(setup.findings, progress)
-        fit = Model._sample(setup, sampler, seed, progress)
-        _tell(fit._result.findings[len(setup.findings) :], progress)
+        conditioned = self._resolve(data)
+        _tell(conditioned.findings, progress)
+        fit = Model._sample(conditioned, sampler, seed, progress)
+        _tell(fit._result.findings[len(conditioned.findings) :], progress)
         try:
             findings = fit._review.warnings()
         except (Exception, KeyboardInterrupt) as error:  # whatever stops the checks must not lose the draws
@@ -124,9 +125,9 @@ class Model:
 
     def numpyro_model(self, data: Any) -> Callable[[], Any]:
         """The model with its data, as a plain NumPyro model that takes no arguments."""
-        setup = self._resolve(data)
-        _tell(setup.findings, progress=False)
-        return partial(hierarchy.numpyro_model, setup)
+        conditioned = self._resolve(data)
+        _tell(conditioned.findings, progress=False)
+        return partial(hierarchy.numpyro_model, conditioned)
 
     def simulate(
         self,
@@ -247,7 +248,7 @@ class Model:
         """
         settings, runner = Sampler(**sampler), Runner(seed, jobs, scheduler, folder, progress)
         study = self._study(design, None, truth, covariates)
-        scored = recovery.recover(study, participants, trials, replicates, settings, runner)
+        scored = parameter_recovery.recover(study, participants, trials, replicates, settings, runner)
         _tell(scored.findings, progress)
         return Recovery(scored.table, scored.estimates, scored.findings)
 
@@ -277,13 +278,13 @@ class Model:
         _tell(result.findings, progress)
         return result
 
-    def _resolve(self, data: Any) -> Setup:
+    def _resolve(self, data: Any) -> ConditionedModel:
         return resolve(self._spec, as_choices(data, self._spec))
 
     @staticmethod
-    def _sample(setup: Setup, sampler: Sampler, seed: int, progress: bool) -> Fit:
+    def _sample(conditioned: ConditionedModel, sampler: Sampler, seed: int, progress: bool) -> Fit:
         """The draws, with none of the checks that follow sampling."""
-        fit = Fit(fitting.fit(setup, sampler, seed, progress), setup=setup)
+        fit = Fit(fitting.fit(conditioned, sampler, seed, progress), conditioned=conditioned)
         fit._review.progress = progress
         return fit
 

@@ -1,7 +1,7 @@
 """`Recovery`: the scores of a recovery study, and their page."""
 
 from pdo_fit.files import PathLike
-from pdo_fit.studies.recovery import Scored
+from pdo_fit.studies.parameter_recovery import Scored
 
 
 class Recovery(Scored):

@@ -8,7 +8,7 @@ from pdo_fit.cli import flags
 from pdo_fit.errors import listed
 
 if TYPE_CHECKING:
-    from pdo_fit.choices.table import Choices
+    from pdo_fit.data.choices import Choices
 
 
 def check(
@@ -21,8 +21,8 @@ def check(
     free: flags.Freed = None,
 ) -> None:
     """Show how choices are read: the columns, people, sessions in order, missed responses and what is left out."""
-    from pdo_fit.choices.needs import REASONS, order_sessions, suit
     from pdo_fit.cli.request import request, tell
+    from pdo_fit.data.needs import REASONS, order_sessions, suit
 
     with request(task, agent, model, settings, free) as asked:
         data = asked.read_as_filed(files, covariates)
@@ -38,7 +38,7 @@ def check(
 
 
 def _describe(data: "Choices") -> None:
-    from pdo_fit.choices.summary import by_participant
+    from pdo_fit.data.summary import by_participant
 
     print(f"Participants: {len(data.participants):,}. Trials: {len(data):,}.")
     _show(["your column", "read as"], [(header or "(the file's name)", name) for header, name in data._columns])

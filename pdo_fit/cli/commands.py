@@ -9,7 +9,7 @@ import typer
 from typer import Argument, Option
 
 import pdo_fit as pf
-from pdo_fit.cli import check, contest, flags, studies
+from pdo_fit.cli import check, compare, flags, studies
 from pdo_fit.errors import InputError
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
@@ -37,7 +37,7 @@ def demo(out: flags.Out = Path("results/demo"), seed: flags.Seed = 1, quiet: fla
     from pdo_fit.cli import outputs
     from pdo_fit.cli.demo import demo_study
     from pdo_fit.files import staged_folder
-    from pdo_fit.inference.fitting import Sampler
+    from pdo_fit.posterior.fit import Sampler
 
     with staged_folder(out) as folder:
         study = demo_study(seed)
@@ -69,7 +69,7 @@ def fit(
     """Fit choices, and write the tables, fit.nc and report.html."""
     from pdo_fit.cli import outputs
     from pdo_fit.cli.request import request
-    from pdo_fit.inference.fitting import Sampler
+    from pdo_fit.posterior.fit import Sampler
 
     given = flags.given(chains=chains, draws=draws, warmup=warmup, target_accept=target_accept, min_ess=min_ess)
     sampler = Sampler(method=method, parameterisation=parameterisation, **given)
@@ -139,7 +139,7 @@ def policy(
     quiet: Annotated[bool, Option("--quiet", hidden=True)] = False,
 ) -> None:
     """Print an agent's policy in one trial."""
-    from pdo_fit.cli import policies
+    from pdo_fit.cli import policy as policies
     from pdo_fit.cli.request import request
 
     with request(task, agent, model, settings) as asked:
@@ -156,7 +156,7 @@ def policy(
 @app.command()
 def simulate(
     out: flags.Out,
-    design: flags.Design = None,
+    design: flags.DesignFile = None,
     participants: flags.Participants = None,
     truth: flags.Truth = None,
     covariates: flags.Covariates = None,
@@ -192,5 +192,5 @@ def simulate(
         )
 
 
-for _command in (check.check, contest.compare, studies.design, studies.power, studies.recover, studies.calibrate):
+for _command in (check.check, compare.compare, studies.design, studies.power, studies.recover, studies.calibrate):
     app.command()(_command)

@@ -5,7 +5,7 @@ import itertools
 import pandas as pd
 
 import pdo_fit as pf
-from pdo_fit.inference.simulation import Simulation
+from pdo_fit.simulation.study import Simulation
 
 # Each parameter's population mean and spread on its link scale. The priors are narrow, to give a plausible group.
 _POPULATION = {

@@ -69,7 +69,7 @@ Parameterisation = Annotated[
     ),
 ]
 
-Design = Annotated[
+DesignFile = Annotated[
     Path | None,
     Option(
         "--design", metavar="FILE", help="A CSV of conditions. Without one, 200 equal trials.", rich_help_panel=_STUDY

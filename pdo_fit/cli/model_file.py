@@ -6,12 +6,12 @@ import tomllib
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from pdo_fit.choices.rows import quoted
-from pdo_fit.choices.text import decode
+from pdo_fit.data.tables.rows import quoted
+from pdo_fit.data.tables.text import decode
 from pdo_fit.errors import InputError, require_known
 
 if TYPE_CHECKING:
-    from pdo_fit.inference.specification import Free
+    from pdo_fit.model.specification import Free
 
 _KINDS: dict[str, Any] = {
     "task": str,
@@ -69,7 +69,7 @@ def read_model_file(path: Path) -> dict[str, Any]:
 
 def _parameter(value: Any) -> "Free | float":
     if isinstance(value, dict):
-        from pdo_fit.inference.specification import Free  # NumPyro is slow to import
+        from pdo_fit.model.specification import Free  # NumPyro is slow to import
 
         require_known(value, ["formula", "mean", "effects", "sd", "sd_by"], "key")
         return Free(**value)

@@ -14,11 +14,11 @@ from rich.text import Text
 
 from pdo_fit.api.fit import Fit
 from pdo_fit.api.model import Model, _tell
-from pdo_fit.choices.table import Choices
+from pdo_fit.data.choices import Choices
 from pdo_fit.errors import Finding, listed
 from pdo_fit.files import staged_folder, write_csv
-from pdo_fit.inference.fitting import Sampler, settle_seed
-from pdo_fit.inference.simulation import Simulation
+from pdo_fit.posterior.fit import Sampler, settle_seed
+from pdo_fit.simulation.study import Simulation
 
 _TABLES = ("population", "participants", "contrasts", "derived")
 _OPTIONAL_TABLES = ("alternatives", "regressors")
@@ -35,9 +35,9 @@ def fit_into(out: Path, model: Model, data: Any, sampler: Sampler, seed: int | N
     """Fit, and write the results. `fit.nc` is in its place as soon as sampling ends, and the rest follow together."""
     seed = settle_seed(seed)
     with staged_folder(out) as folder:
-        setup = model._resolve(data)
-        _tell(setup.findings, progress=not quiet)
-        fit = model._sample(setup, sampler, seed, progress=not quiet)
+        conditioned = model._resolve(data)
+        _tell(conditioned.findings, progress=not quiet)
+        fit = model._sample(conditioned, sampler, seed, progress=not quiet)
         fit._write(out / "fit.nc")
         # What an earlier fit left here would pass for the results of this one, if the command were stopped.
         for name in ("report.html", *(f"{table}.csv" for table in (*_TABLES, *_OPTIONAL_TABLES))):

@@ -8,16 +8,16 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from pdo_fit.agents.player import Player, player_for
+from pdo_fit.agents.bound import BoundAgent, bind
 from pdo_fit.agents.policy import Policy, solve
 from pdo_fit.agents.registry import find_agent
-from pdo_fit.choices.needs import Needs, suit
-from pdo_fit.choices.reader import read_choices
-from pdo_fit.choices.table import Choices
+from pdo_fit.cli import task_file
 from pdo_fit.cli.flags import names
 from pdo_fit.cli.model_file import read_model_file
+from pdo_fit.data.choices import Choices
+from pdo_fit.data.needs import Needs, suit
+from pdo_fit.data.read import read_choices
 from pdo_fit.errors import Finding, InputError, require_known
-from pdo_fit.tasks import loading
 
 if TYPE_CHECKING:
     from pdo_fit.api.model import Model
@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 class Request:
     """A task and an agent, what is fixed or free, and the model file's keys."""
 
-    player: Player
+    bound: BoundAgent
     parameters: dict[str, Any]
     file: dict[str, Any]
 
@@ -36,16 +36,16 @@ class Request:
         from pdo_fit.api.model import Model  # reading the data needs none of what this imports
 
         correlate, levels = self.file.get("correlate", False), self.file.get("levels")
-        return Model(self.player.task, self.player.agent.name, self.parameters, correlate=correlate, levels=levels)
+        return Model(self.bound.task, self.bound.agent.name, self.parameters, correlate=correlate, levels=levels)
 
     @cached_property
     def needs(self) -> Needs:
-        return Needs.of(self.player, self.parameters, self.file.get("levels", {}))
+        return Needs.of(self.bound, self.parameters, self.file.get("levels", {}))
 
     def read_as_filed(self, files: list[Path], covariates: Path | None) -> Choices:
         """The choices, whether or not they suit the model."""
-        layout = {name: self.file.get(name) for name in ("columns", "labels", "keep", "moves", "sheet")}
-        return read_choices(files, self.player.task, covariates=covariates, **layout)
+        column_map = {name: self.file.get(name) for name in ("columns", "labels", "keep", "moves", "sheet")}
+        return read_choices(files, self.bound.task, covariates=covariates, **column_map)
 
     def read(self, files: list[Path], covariates: Path | None) -> Choices:
         """The choices as the model sees them. The reader's warnings are given now, before any long wait."""
@@ -55,7 +55,7 @@ class Request:
 
     def solve(self) -> Policy:
         spec = self.model._spec
-        return solve(self.model.task, spec.player.agent.name, **spec.fixed)
+        return solve(self.model.task, spec.bound.agent.name, **spec.fixed)
 
 
 def tell(findings: Iterable[Finding]) -> None:
@@ -70,7 +70,7 @@ def request(
     """The model that was asked for. Within the block, a fault in the user's task file is reported by its line."""
     file = read_model_file(model) if model else {}
     reference = task or file.get("task", "tmaze")
-    if not task and loading.is_file_reference(reference):
+    if not task and task_file.is_file_reference(reference):
         raise InputError(
             f"{model} names the Python file {reference}, and a model file may not run code. "
             f"If you trust that file, add --task {reference} to the command."
@@ -83,19 +83,19 @@ def request(
         raise
     except Exception as error:
         path = reference.rpartition(":")[0]
-        if line := loading.blame(error, path):
+        if line := task_file.blame(error, path):
             raise InputError(f"{path}{line}: {type(error).__name__}: {error}") from error
         raise
 
 
 def _request(reference: str, agent: str, file: dict[str, Any], flagged: dict[str, Any], freed: list[str]) -> Request:
-    factory = loading.find_factory(reference)
-    options, settings = loading.options_of(factory), {**file.get("settings", {}), **flagged}
-    task = loading.make_task(factory, reference, {name: value for name, value in settings.items() if name in options})
+    factory = task_file.find_factory(reference)
+    options, settings = task_file.options_of(factory), {**file.get("settings", {}), **flagged}
+    task = task_file.make_task(factory, reference, {name: value for name, value in settings.items() if name in options})
     if "learning" in file:
         require_known(file["learning"], ["state", "counts", "habit", "across_sessions"], "key", "[learning]")
         task = task.with_learning(**file["learning"])
-    known = player_for(task, find_agent(agent)).settable
+    known = bind(task, find_agent(agent)).settable
     require_known(file.get("settings", {}), [*options, *task.conditions, *known], "name", "[settings]")
     require_known(flagged, [*options, *task.conditions, *known], "name", "--set")
     require_known(freed, known, "parameter", "--free")
@@ -107,10 +107,10 @@ def _request(reference: str, agent: str, file: dict[str, Any], flagged: dict[str
     parameters = {name: value for name, value in rest.items() if name in known}
     parameters |= {name: value for name, value in file.get("parameters", {}).items() if name not in flagged}
     if freed:
-        from pdo_fit.inference.specification import Free  # NumPyro is slow to import
+        from pdo_fit.model.specification import Free  # NumPyro is slow to import
 
         parameters |= {name: Free() for name in freed if not isinstance(parameters.get(name), Free)}
-    return Request(player_for(task, find_agent(agent)), parameters, file)
+    return Request(bind(task, find_agent(agent)), parameters, file)
 
 
 def assignment(text: str, flag: str = "--set") -> tuple[str, Any]:

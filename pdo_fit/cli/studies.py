@@ -28,7 +28,7 @@ _MaybeOut = Annotated[Path | None, Option("--out", metavar="DIR", help="Also wri
 
 
 def design(
-    design: flags.Design = None,
+    design: flags.DesignFile = None,
     as_json: _Json = False,
     budget: Annotated[int | None, Option(help="Propose how to share this many trials among the design's rows.")] = None,
     measure: Annotated[
@@ -69,7 +69,7 @@ def power(
     target: Annotated[float, Option(help="The power to reach.")] = 0.8,
     as_json: _Json = False,
     out: _MaybeOut = None,
-    design: flags.Design = None,
+    design: flags.DesignFile = None,
     participants: _People = None,
     trials: _Trials = None,
     replicates: _Replicates = 0,
@@ -108,7 +108,7 @@ def power(
 
 def recover(
     out: flags.Out,
-    design: flags.Design = None,
+    design: flags.DesignFile = None,
     participants: _People = None,
     trials: _Trials = None,
     replicates: _Replicates = 1,
@@ -151,7 +151,7 @@ def recover(
 
 def calibrate(
     out: flags.Out,
-    design: flags.Design = None,
+    design: flags.DesignFile = None,
     participants: flags.Participants = None,
     replicates: _Replicates = 100,
     covariates: flags.Covariates = None,

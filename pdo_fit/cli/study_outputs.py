@@ -13,8 +13,8 @@ from pdo_fit.errors import listed
 from pdo_fit.files import staged_folder, write_csv
 from pdo_fit.studies.calibration import Calibration
 from pdo_fit.studies.design import Assessment
-from pdo_fit.studies.grid import length
 from pdo_fit.studies.power import MOST_PARTICIPANTS, Power
+from pdo_fit.studies.sizes import length
 
 
 def write_recovery(recovery: Recovery, out: Path) -> None:

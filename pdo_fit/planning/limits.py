@@ -8,11 +8,11 @@ from collections.abc import Callable
 
 import numpy as np
 
-from pdo_fit.planning.induction import Decision, Plan, induce
+from pdo_fit.planning.backward_induction import Decision, Plan, induce
+from pdo_fit.planning.belief_mdp import BeliefMDP, Step
 from pdo_fit.planning.numerics import NEVER, is_zero, namespace
-from pdo_fit.planning.problem import Problem, Step
-from pdo_fit.tasks.arrays import is_traced
-from pdo_fit.tasks.quantities import Array
+from pdo_fit.pomdp.arrays import is_traced
+from pdo_fit.pomdp.parameters import Array
 
 # Expected utilities tie if they differ by less than this share of the largest one.
 TIE = 1e-10
@@ -41,13 +41,13 @@ def only_the_best(utility: Array, log_prior: Array, scale: Array) -> Array:
     return namespace(tied).where(tied, 0.0, _BEATEN)
 
 
-def utility_scale(problem: Problem) -> Array:
+def utility_scale(mdp: BeliefMDP) -> Array:
     """`[batch]`: a bound on the size of a trial's expected utility."""
-    return sum(abs(step.utility).max(axis=(0, 1)) for step in problem.steps)
+    return sum(abs(step.utility).max(axis=(0, 1)) for step in mdp.steps)
 
 
 def look_ahead(
-    problem: Problem,
+    mdp: BeliefMDP,
     beta: Array,
     backup: Callable[[Decision], Array],
     curiosity: Array = 0.0,
@@ -57,19 +57,19 @@ def look_ahead(
 
     At infinite β the plan's `worth` is the limit of `W / beta`.
     """
-    best, worth = _best_actions(problem) if is_infinite(beta) else (None, None)
+    best, worth = _best_actions(mdp) if is_infinite(beta) else (None, None)
 
     def gain(step: Step) -> Array:
         payoff = beta * step.utility if best is None else best[step]
         return payoff if is_zero(curiosity) else payoff + curiosity * bonus(step)
 
-    plan = induce(problem, gain, backup)
+    plan = induce(mdp, gain, backup)
     return plan if worth is None else Plan(plan.log_policy, worth)
 
 
-def _best_actions(problem: Problem) -> tuple[dict[Step, Array], Array]:
-    best, worth, scale = {}, None, utility_scale(problem)
-    for step in reversed(problem.steps):
+def _best_actions(mdp: BeliefMDP) -> tuple[dict[Step, Array], Array]:
+    best, worth, scale = {}, None, utility_scale(mdp)
+    for step in reversed(mdp.steps):
         utility = step.utility if worth is None else step.utility + step.expect(worth)
         best[step], worth = only_the_best(utility, step.log_prior, scale), highest(utility, step.log_prior)
-    return best, (problem.start * worth).sum(axis=0)
+    return best, (mdp.start * worth).sum(axis=0)

@@ -11,7 +11,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from pdo_fit.tasks.quantities import Array
+from pdo_fit.pomdp.parameters import Array
 
 # The log-probability of an action that is not on offer: exp gives exactly 0, and a count of 0 times it gives no NaN.
 NEVER = -1e100

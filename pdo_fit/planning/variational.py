@@ -10,7 +10,7 @@ import jax.numpy as jnp
 from jax.scipy.special import digamma, gammaln
 
 from pdo_fit.planning.numerics import NEVER, entropy
-from pdo_fit.tasks.quantities import Array
+from pdo_fit.pomdp.parameters import Array
 
 
 def expected_log(alpha: Array) -> Array:

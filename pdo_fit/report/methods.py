@@ -6,10 +6,10 @@ from typing import Any
 import pandas as pd
 
 from pdo_fit.errors import listed
-from pdo_fit.inference.hierarchy import LKJ_CONCENTRATION
-from pdo_fit.inference.predictive import MISFIT
-from pdo_fit.inference.views import DESCRIPTIONS
-from pdo_fit.report.fitted import Fitted
+from pdo_fit.model.hierarchy import LKJ_CONCENTRATION
+from pdo_fit.posterior.predictive_checks import MISFIT
+from pdo_fit.posterior.views import DESCRIPTIONS
+from pdo_fit.report.inputs import Fitted
 from pdo_fit.report.rates import p_text
 from pdo_fit.report.verdict import diagnostics
 

@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from pdo_fit.inference.predictive import MISFIT
+from pdo_fit.posterior.predictive_checks import MISFIT
 
 PLACE = ["participant", "view", "node", "level"]
 

@@ -1,9 +1,10 @@
 """The page of a recovery study."""
 
-from pdo_fit.report import canvas, html, plots, tables
+from pdo_fit.report import html, plots, tables
 from pdo_fit.report.methods import counted
-from pdo_fit.report.study_plots import at_size
-from pdo_fit.studies.recovery import CELL, Scored
+from pdo_fit.report.plots import style
+from pdo_fit.report.plots.studies import at_size
+from pdo_fit.studies.parameter_recovery import CELL, Scored
 
 _WELL = 0.7  # the correlation of true and recovered values from which a parameter is called recovered
 
@@ -12,7 +13,7 @@ def render(recovery: Scored) -> str:
     table = recovery.table
     largest, size = at_size(table, None, None)
     poor = largest.loc[~(largest["correlation"] >= _WELL), "parameter"].tolist()
-    approximate = canvas.approximate_in(table)
+    approximate = style.approximate_in(table)
     if any(finding.level == "untrusted" for finding in recovery.findings):
         status, headline = "bad", "Do not trust these scores."
     elif poor or approximate:

@@ -5,10 +5,10 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from pdo_fit.choices import summary
+from pdo_fit.data import summary
 from pdo_fit.errors import listed
-from pdo_fit.inference.diagnostics import ESS, R_HAT
-from pdo_fit.report.fitted import Fitted, unknowns
+from pdo_fit.posterior.diagnostics import ESS, R_HAT
+from pdo_fit.report.inputs import Fitted, unknowns
 
 
 class Table(NamedTuple):

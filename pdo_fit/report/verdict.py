@@ -6,8 +6,8 @@ import pandas as pd
 from scipy import stats
 
 from pdo_fit.errors import Finding, listed
-from pdo_fit.inference.predictive import MISFIT
-from pdo_fit.report.fitted import Fitted, divergent
+from pdo_fit.posterior.predictive_checks import MISFIT
+from pdo_fit.report.inputs import Fitted, divergent
 
 Status = Literal["good", "care", "bad"]
 _GRAVITY: tuple[Status, ...] = ("good", "care", "bad")

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pdo_fit.inference.predictive import MISFIT
-from pdo_fit.inference.views import DESCRIPTIONS
-from pdo_fit.report.check_plots import MOST_LINES
-from pdo_fit.report.fitted import Fitted
+from pdo_fit.posterior.predictive_checks import MISFIT
+from pdo_fit.posterior.views import DESCRIPTIONS
+from pdo_fit.report.inputs import Fitted
+from pdo_fit.report.plots.predictive import MOST_LINES
 from pdo_fit.report.rates import PLACE, busiest, p_text, side_by_side
 
 _FIELDS = ["observed", "lower", "upper", "prior_lower", "prior_upper", "outside"]

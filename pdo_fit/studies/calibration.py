@@ -7,20 +7,20 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from pdo_fit.errors import Finding, InputError, listed
-from pdo_fit.inference.fitting import Sampler, check_count
-from pdo_fit.inference.hierarchy import prior_draws
-from pdo_fit.inference.laying_out import lay_out
-from pdo_fit.inference.layout import Draw
-from pdo_fit.inference.setup import Setup
-from pdo_fit.inference.simulation import Study, from_draw
-from pdo_fit.inference.specification import Specification
-from pdo_fit.inference.summaries import marked, population
+from pdo_fit.errors import Finding, InputError, check_count, listed
+from pdo_fit.model.conditioned import ConditionedModel
+from pdo_fit.model.design_matrices import build_regression
+from pdo_fit.model.hierarchy import prior_draws
+from pdo_fit.model.regression import Draw
+from pdo_fit.model.specification import Specification
+from pdo_fit.posterior.fit import Sampler
+from pdo_fit.posterior.summaries import marked, population
+from pdo_fit.simulation.study import Study, from_draw
 from pdo_fit.studies.folder import Key
 from pdo_fit.studies.format_1 import as_begun
-from pdo_fit.studies.grid import settings_of
-from pdo_fit.studies.recovery import refit
+from pdo_fit.studies.parameter_recovery import refit
 from pdo_fit.studies.runner import Runner
+from pdo_fit.studies.sizes import settings_of
 
 DRAWS = 99  # so that there are 100 ranks
 LEVEL = 0.01  # for all the quantities together
@@ -58,13 +58,13 @@ def calibrate(
     world = world and as_begun(replace(study, spec=world), runner.folder, "world").spec
     study = as_begun(study, runner.folder)
     settings, free = settings_of("calibration", study, sampler), study.pilot.spec.free
-    if world and (unfit := [name for name in free if name in world.fixed or name not in world.player.parameters]):
+    if world and (unfit := [name for name in free if name in world.fixed or name not in world.bound.parameters]):
         raise InputError(
             f"The world takes {listed(unfit)} from the fitted model's prior, so it must have them unfixed."
         )
     settings["world"] = world and settings_of("", replace(study, spec=world), sampler)
     work = partial(_replicate, study, world or study.pilot.spec, sampler)
-    outcome = runner.run(work, [(len(study.pilot.layout.participants), i + 1) for i in range(replicates)], settings)
+    outcome = runner.run(work, [(len(study.pilot.regression.participants), i + 1) for i in range(replicates)], settings)
     ranks = outcome.joined("participants", "replicate")
 
     p = {name: uniformity(rows["rank"].to_numpy()) for name, rows in ranks.groupby("quantity", sort=False)}
@@ -92,22 +92,22 @@ def _replicate(
     study: Study, world: Specification, sampler: Sampler, key: Key, rng: np.random.Generator
 ) -> pd.DataFrame:
     trials = study.trials(rng)
-    layout = lay_out(study.pilot.spec, trials)
-    truth = prior_draws(layout, rng, 1)
-    setup, result = refit(study, from_draw(world, layout, truth.at(0), trials, rng), sampler, rng)
-    true, drawn = (_quantities(setup, draws) for draws in (truth, result.draws.thinned(DRAWS)))
+    regression = build_regression(study.pilot.spec, trials)
+    truth = prior_draws(regression, rng, 1)
+    conditioned, result = refit(study, from_draw(world, regression, truth.at(0), trials, rng), sampler, rng)
+    true, drawn = (_quantities(conditioned, draws) for draws in (truth, result.draws.thinned(DRAWS)))
     ranks = [int((drawn[name] < true[name]).sum()) for name in true]
     return pd.DataFrame({"quantity": list(true), "rank": ranks, "trusted": result.trustworthy})
 
 
-def _quantities(setup: Setup, draws: Draw) -> dict[str, np.ndarray]:
-    rows, values = population(setup, draws)
+def _quantities(conditioned: ConditionedModel, draws: Draw) -> dict[str, np.ndarray]:
+    rows, values = population(conditioned, draws)
     named = {
         f"{row.parameter}: {row.kind} {row.term}" + f" | {row.grouping}" * bool(row.grouping): values[:, i]
         for i, row in enumerate(rows.itertuples())
         if row.kind != "median"
     }
-    first = setup.layout.link_values(draws, setup.layout.profiles.iloc[:1])[..., 0]
-    named |= {f"{name}: one participant": first[:, k] for k, name in enumerate(setup.layout.parameters)}
-    totals = [(setup.likelihood.counts * logs).sum() for logs in setup.log_policies(draws)]
+    first = conditioned.regression.link_values(draws, conditioned.regression.profiles.iloc[:1])[..., 0]
+    named |= {f"{name}: one participant": first[:, k] for k, name in enumerate(conditioned.regression.parameters)}
+    totals = [(conditioned.likelihood.counts * logs).sum() for logs in conditioned.log_policies(draws)]
     return named | {"log-likelihood": np.array(totals)}

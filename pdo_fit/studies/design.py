@@ -10,19 +10,18 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from pdo_fit.choices.table import Choices
-from pdo_fit.errors import Finding, InputError, listed, require_known
-from pdo_fit.inference.fitting import check_count
-from pdo_fit.inference.hierarchy import prior_draws
-from pdo_fit.inference.identifiability import groups_of, null_space
-from pdo_fit.inference.information import by_profile
-from pdo_fit.inference.laying_out import lay_out
-from pdo_fit.inference.likelihood import likelihood_of
-from pdo_fit.inference.simulation import Study, schedule
-from pdo_fit.inference.simulator import play
-from pdo_fit.inference.specification import Free, Specification
-from pdo_fit.inference.truth import Assigned, parameter_columns
-from pdo_fit.studies.grid import apportion, length
+from pdo_fit.data.choices import Choices
+from pdo_fit.errors import Finding, InputError, check_count, listed, require_known
+from pdo_fit.likelihood.choice import likelihood_of
+from pdo_fit.model.design_matrices import build_regression
+from pdo_fit.model.fisher import by_profile
+from pdo_fit.model.given_values import Assigned, parameter_columns
+from pdo_fit.model.hierarchy import prior_draws
+from pdo_fit.model.identifiability import groups_of, null_space
+from pdo_fit.model.specification import Free, Specification
+from pdo_fit.simulation.rollout import play
+from pdo_fit.simulation.study import Study, schedule
+from pdo_fit.studies.sizes import apportion, length
 
 MAX_CANDIDATES = 200
 _TRIALS = 100_000  # simulated in all, to count visits
@@ -62,19 +61,19 @@ def assess(
     if "participant" in design:
         design = design[design["participant"] == design["participant"].iloc[0]].drop(columns="participant")
     pilot = _for_one(spec, design).pilot
-    spec, player = pilot.spec, spec.player
-    point = {name: player.parameters[name].link.inverse(free.mean.scipy.median()) for name, free in spec.free.items()}
+    spec, bound = pilot.spec, spec.bound
+    point = {name: bound.parameters[name].link.inverse(free.mean.scipy.median()) for name, free in spec.free.items()}
     if truth is not None:
-        given = {name: truth[column] for name, column in parameter_columns(player, truth).items() if name in point}
-        player.check({name: values.to_numpy() for name, values in given.items()})
+        given = {name: truth[column] for name, column in parameter_columns(bound, truth).items() if name in point}
+        bound.check({name: values.to_numpy() for name, values in given.items()})
         point |= {name: values.median() for name, values in given.items()}
     with np.errstate(divide="ignore"):
-        link_values = np.array([[player.parameters[name].link.forward(value)] for name, value in point.items()], float)
+        link_values = np.array([[bound.parameters[name].link.forward(value)] for name, value in point.items()], float)
     if not np.isfinite(link_values).all():
         raise InputError("A typical true value is on the edge of its support. Move it inside, or fix it.")
 
     copies = int(np.clip(_TRIALS // length(design), 10, 1_000))
-    trials = schedule(player.task, design, copies, None, rng)
+    trials = schedule(bound.task, design, copies, None, rng)
     fisher = _information(spec, trials, np.zeros(len(trials), int), link_values, rng)[0] / copies
     blind = [k for group in groups_of(null_space(fisher)[1]) for k in group]
     variances = np.diag(np.linalg.pinv(fisher, 1e-13, hermitian=True))
@@ -86,7 +85,7 @@ def assess(
             "values that you expect with --parameters."
         )
         findings.append(Finding("warning", "blind_here", message))
-    if vague := [name for name, error in errors.items() if error and error > player.parameters[name].spread]:
+    if vague := [name for name, error in errors.items() if error and error > bound.parameters[name].spread]:
         message = (
             f"The design hardly measures {listed(vague)} in one participant: the expected error is wider than the "
             "default prior. Add trials, or vary the conditions more."
@@ -117,7 +116,7 @@ def propose(
     even = candidates.assign(repeats=apportion(np.ones(len(candidates)), budget))
     settled = _for_one(spec, even).pilot.spec
     names = list(settled.free)
-    require_known(measure, spec.player.parameters, "parameter", "measure")
+    require_known(measure, spec.bound.parameters, "parameter", "measure")
     if unmeasured := [name for name in measure if name not in names]:
         raise InputError(
             f"{listed(unmeasured)} would be fixed: by the model, or because no mix of these candidates identifies it. "
@@ -125,9 +124,9 @@ def propose(
         )
 
     coded = candidates.assign(repeats=_TRIALS_A_CANDIDATE, candidate=range(len(candidates)))
-    trials = schedule(spec.player.task, coded, _PRIOR_DRAWS, None, rng)
-    layout = lay_out(settled, trials)
-    drawn = layout.link_values(prior_draws(layout, rng, _PRIOR_DRAWS))[..., 0].T
+    trials = schedule(spec.bound.task, coded, _PRIOR_DRAWS, None, rng)
+    regression = build_regression(settled, trials)
+    drawn = regression.link_values(prior_draws(regression, rng, _PRIOR_DRAWS))[..., 0].T
     profile = pd.factorize(trials["participant"])[0] * len(candidates) + trials["candidate"].to_numpy()
     fisher = _information(settled, trials, profile, drawn.repeat(len(candidates), axis=1), rng)
     fisher = fisher.reshape(_PRIOR_DRAWS, len(candidates), len(names), len(names)) * budget / _TRIALS_A_CANDIDATE
@@ -152,16 +151,14 @@ def _best_weights(fisher: np.ndarray, ridge: np.ndarray, wanted: list[int]) -> n
 def _for_one(spec: Specification, design: pd.DataFrame) -> Study:
     """One participant has no predictors, so each formula becomes a plain population."""
     plain = {name: Free(mean=free.mean, sd=free.sd) for name, free in spec.free.items()}
-    return Study(Specification(spec.player, {**spec.fixed, **plain}, format_1=spec.format_1), design, 9)
+    return Study(Specification(spec.bound, {**spec.fixed, **plain}, format_1=spec.format_1), design, 9)
 
 
 def _information(
     spec: Specification, trials: pd.DataFrame, profile: np.ndarray, link_values: np.ndarray, rng: np.random.Generator
 ) -> np.ndarray:
     """`[profile, parameter, parameter]`, from playing the trials at `[parameter, profile]`."""
-    player, names = spec.player, list(spec.free)
-    natural = np.stack(
-        [player.parameters[name].link.inverse(row) for name, row in zip(names, link_values, strict=True)]
-    )
-    played = Choices(play(player, trials, Assigned(names, natural, profile), spec.fixed, rng))
-    return by_profile(likelihood_of(player, played, profile, names, spec.fixed), link_values)[1]
+    bound, names = spec.bound, list(spec.free)
+    natural = np.stack([bound.parameters[name].link.inverse(row) for name, row in zip(names, link_values, strict=True)])
+    played = Choices(play(bound, trials, Assigned(names, natural, profile), spec.fixed, rng))
+    return by_profile(likelihood_of(bound, played, profile, names, spec.fixed), link_values)[1]

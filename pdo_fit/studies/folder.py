@@ -12,9 +12,9 @@ import pandas as pd
 
 from pdo_fit.errors import InputError, listed
 from pdo_fit.files import PathLike, staged_file
-from pdo_fit.inference.fingerprints import POLICY, first_difference
-from pdo_fit.inference.fitting import Sampler
-from pdo_fit.inference.priors import as_prior
+from pdo_fit.model.priors import as_prior
+from pdo_fit.posterior.fingerprints import POLICY, first_difference
+from pdo_fit.posterior.fit import Sampler
 
 FORMAT_VERSION = 2
 _ROUNDING = 1e-8  # format 1 keeps nine digits

@@ -6,15 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from pdo_fit.agents.player import player_for
+from pdo_fit.agents.bound import bind
 from pdo_fit.errors import Finding, InputError
 from pdo_fit.files import PathLike
-from pdo_fit.inference import fingerprints_1
-from pdo_fit.inference.defaults import link_centres
-from pdo_fit.inference.priors import as_prior
-from pdo_fit.inference.setup import Setup
-from pdo_fit.inference.simulation import Study, settle
-from pdo_fit.inference.specification import Free
+from pdo_fit.model.conditioned import ConditionedModel
+from pdo_fit.model.defaults import link_centres
+from pdo_fit.model.priors import as_prior
+from pdo_fit.model.specification import Free
+from pdo_fit.posterior import fingerprints_1
+from pdo_fit.simulation.study import Study, settle
 from pdo_fit.studies.folder import Folder
 
 
@@ -25,7 +25,7 @@ class _Begun(Study):
     keeps_default_prior: bool = False
 
     @cached_property
-    def pilot(self) -> Setup:
+    def pilot(self) -> ConditionedModel:
         pilot = settle(self.spec, self.trials(np.random.default_rng(0)))
         message = "This study was begun by pdo-fit 0.1.0. Its formulas and habits keep the meaning that they had then."
         findings = [Finding("note", "format_1", message), *fingerprints_1.doubts(pilot)]
@@ -52,13 +52,13 @@ def as_begun(study: Study, folder: PathLike | None, *place: str | int) -> Study:
     except (LookupError, TypeError):
         return study  # The folder holds another kind of study, and will be refused for that.
 
-    spec, player = study.spec, study.spec.player
+    spec, bound = study.spec, study.spec.bound
     parameters, beta, keeps_prior = dict(spec.parameters), spec.parameters.get("beta", Free()), False
-    if stored_beta and "beta" in player.parameters and isinstance(beta, Free) and beta.mean is None:
+    if stored_beta and "beta" in bound.parameters and isinstance(beta, Free) and beta.mean is None:
         prior = as_prior(stored_beta["mean"], "The stored prior of beta")
-        if keeps_prior := prior.family == "Normal" and prior.args[1] == player.parameters["beta"].spread:
+        if keeps_prior := prior.family == "Normal" and prior.args[1] == bound.parameters["beta"].spread:
             parameters["beta"] = replace(beta, mean=prior)
-    spec = replace(spec, player=player_for(player.task, player.agent, True), parameters=parameters, format_1=True)
+    spec = replace(spec, bound=bind(bound.task, bound.agent, True), parameters=parameters, format_1=True)
     return _Begun(spec, study.design, study.participants, study.truth, study.covariates, keeps_prior)
 
 

@@ -7,16 +7,16 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from pdo_fit.errors import Finding
-from pdo_fit.inference.fitting import Sampler, check_count
-from pdo_fit.inference.simulation import Study
-from pdo_fit.inference.summaries import marked
-from pdo_fit.studies.comparison import within_participants
+from pdo_fit.comparison.compare import within_participants
+from pdo_fit.comparison.standings import standings
+from pdo_fit.errors import Finding, check_count
+from pdo_fit.posterior.fit import Sampler
+from pdo_fit.posterior.summaries import marked
+from pdo_fit.simulation.study import Study
 from pdo_fit.studies.folder import Key
-from pdo_fit.studies.grid import settings_of
-from pdo_fit.studies.recovery import refit
+from pdo_fit.studies.parameter_recovery import refit
 from pdo_fit.studies.runner import Runner
-from pdo_fit.studies.standings import standings
+from pdo_fit.studies.sizes import settings_of
 
 NO_WINNER = ("tie", "undecided")
 
@@ -44,7 +44,7 @@ def recover_models(
     check_count("replicates", replicates, 1)
     names = list(studies)
     settings = {"kind": "model recovery", "models": [[n, settings_of("", s, sampler)] for n, s in studies.items()]}
-    people = len(studies[names[0]].pilot.layout.participants)
+    people = len(studies[names[0]].pilot.regression.participants)
     keys = [(people, place, i + 1) for i in range(replicates) for place in range(len(names))]
     outcome = runner.run(partial(_replicate, studies, sampler), keys, settings)
     table = outcome.joined("participants", "true", "replicate").drop(columns="participants")
@@ -61,7 +61,9 @@ def recover_models(
 def _replicate(studies: Mapping[str, Study], sampler: Sampler, key: Key, rng: np.random.Generator) -> pd.DataFrame:
     simulated = list(studies.values())[key[1]].simulate(rng)
     fits = {name: refit(study, simulated, sampler, rng) for name, study in studies.items()}
-    _, _, score = within_participants([setup for setup, _ in fits.values()])
+    _, _, score = within_participants([conditioned for conditioned, _ in fits.values()])
     trusted = {name: result.trustworthy and not result.approximate for name, (_, result) in fits.items()}
-    table = standings({name: score(setup, result) for name, (setup, result) in fits.items()}, all(trusted.values()))
+    table = standings(
+        {name: score(conditioned, result) for name, (conditioned, result) in fits.items()}, all(trusted.values())
+    )
     return table.assign(trusted=table["model"].map(trusted))

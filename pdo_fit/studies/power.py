@@ -8,18 +8,18 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from pdo_fit.choices.table import Choices
-from pdo_fit.errors import Finding, InputError
-from pdo_fit.inference.fitting import Sampler, check_count
-from pdo_fit.inference.information import by_profile, by_unknown
-from pdo_fit.inference.laplace import gaussian
-from pdo_fit.inference.setup import set_up
-from pdo_fit.inference.summaries import describe, marked
+from pdo_fit.data.choices import Choices
+from pdo_fit.errors import Finding, InputError, check_count
+from pdo_fit.model.conditioned import condition_on
+from pdo_fit.model.fisher import by_profile, by_unknown
+from pdo_fit.posterior.fit import Sampler
+from pdo_fit.posterior.summaries import describe, marked
+from pdo_fit.sampling.fisher_scoring import gaussian
 from pdo_fit.studies.folder import Key
-from pdo_fit.studies.grid import Sizes, settings_of, sizes
-from pdo_fit.studies.recovery import CELL, refit
+from pdo_fit.studies.parameter_recovery import CELL, refit
 from pdo_fit.studies.runner import Runner
 from pdo_fit.studies.scenario import Scenario
+from pdo_fit.studies.sizes import Sizes, settings_of, sizes
 
 MOST_PARTICIPANTS = 2_000
 _PARTICIPANTS = [8, 12, 16, 24, 32, 40, 60, 80, 120, 160, 240]
@@ -103,14 +103,17 @@ def power(
 def _curve(sample: Scenario) -> Callable[[int], tuple[float, float]]:
     """From a number of participants to the effect's standard error and the power, in a normal mixed model."""
     simulated, truth = sample.simulate(np.random.default_rng(0))
-    setup = set_up(sample.study.pilot.spec, Choices(simulated.choices))
-    layout, j = setup.layout, sample.place
-    information = by_unknown(layout, *by_profile(setup.likelihood, layout.link_values(truth)))
-    within = information.personal + np.eye(len(layout.personal)) / truth.spreads[layout.personal_spread].T[:, None] ** 2
+    conditioned = condition_on(sample.study.pilot.spec, Choices(simulated.choices))
+    regression, j = conditioned.regression, sample.place
+    information = by_unknown(regression, *by_profile(conditioned.likelihood, regression.link_values(truth)))
+    within = (
+        information.personal
+        + np.eye(len(regression.personal)) / truth.spreads[regression.personal_spread].T[:, None] ** 2
+    )
     absorbed = information.cross.swapaxes(1, 2) @ np.linalg.solve(within, information.cross)
     each = (information.shared - absorbed.sum(axis=0)) / _SAMPLE
-    centres, widths = gaussian([each.prior for each in layout.shared if each.prior])
-    estimated = sum(each.parameter == sample.parameter for each in layout.coefficients)
+    centres, widths = gaussian([each.prior for each in regression.shared if each.prior])
+    estimated = sum(each.parameter == sample.parameter for each in regression.coefficients)
 
     def at(n: int) -> tuple[float, float]:
         posterior = np.linalg.inv(n * each + np.diag(widths**-2))

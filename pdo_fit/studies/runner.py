@@ -14,9 +14,9 @@ import joblib
 import numpy as np
 import pandas as pd
 
-from pdo_fit.errors import Finding, InputError, listed
+from pdo_fit.errors import Finding, InputError, check_count, listed
 from pdo_fit.files import PathLike
-from pdo_fit.inference.fitting import check_count, progress_bar, settle_seed
+from pdo_fit.posterior.fit import progress_bar, settle_seed
 from pdo_fit.studies.folder import Columns, Folder, Key
 
 # One replicate. Its table has a column `trusted`.
@@ -27,7 +27,7 @@ Arrivals = Generator[tuple[Key, Columns | str], None, None]  # text is the reaso
 _PATIENCE, _REMINDER = 5, 300
 
 
-class Outcome(NamedTuple):
+class Replicates(NamedTuple):
     """Every key is in one of the two, in the order asked for."""
 
     tables: dict[Key, pd.DataFrame]
@@ -80,7 +80,7 @@ class Runner:
         if self.scheduler and self.jobs > 1:
             raise InputError("Give jobs for local processes, or a scheduler for a cluster, but not both.")
 
-    def run(self, work: Work, keys: Sequence[Key], settings: Mapping[str, Any]) -> Outcome:
+    def run(self, work: Work, keys: Sequence[Key], settings: Mapping[str, Any]) -> Replicates:
         """A replicate's random numbers follow from the seed and its key alone.
 
         `settings` is all else that shapes it.
@@ -103,7 +103,7 @@ class Runner:
                 bar.advance(line)
         if not tables:
             raise InputError(f"Every replicate failed. {failures[keys[0]]}")
-        return Outcome(
+        return Replicates(
             {key: tables[key] for key in keys if key in tables}, {k: failures[k] for k in keys if k in failures}
         )
 

@@ -10,13 +10,13 @@ import numpy as np
 import pandas as pd
 
 from pdo_fit.errors import InputError, require_known
-from pdo_fit.inference.formulas import parse_formula
-from pdo_fit.inference.hierarchy import from_standard
-from pdo_fit.inference.laying_out import lay_out
-from pdo_fit.inference.layout import PARTICIPANT, Draw, Layout, Spread
-from pdo_fit.inference.simulation import Simulation, Study, from_draw
-from pdo_fit.inference.specification import Free, Specification
-from pdo_fit.studies.grid import resized
+from pdo_fit.model.design_matrices import build_regression
+from pdo_fit.model.formulas import parse_formula
+from pdo_fit.model.hierarchy import from_standard
+from pdo_fit.model.regression import PARTICIPANT, Draw, Regression, Spread
+from pdo_fit.model.specification import Free, Specification
+from pdo_fit.simulation.study import Simulation, Study, from_draw
+from pdo_fit.studies.sizes import resized
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,7 +40,7 @@ class Scenario:
     @cached_property
     def place(self) -> int:
         """The effect's place among the coefficients. A factor with two levels needs no level named."""
-        coefficients = enumerate(self.study.pilot.layout.coefficients)
+        coefficients = enumerate(self.study.pilot.regression.coefficients)
         terms = {each.term: j for j, each in coefficients if each.parameter == self.parameter and each.column}
         matches = [term for term in terms if self.term in (term, _without_levels(term))]
         require_known([self.term] * (len(matches) != 1), terms, f"term of {self.parameter}")
@@ -49,23 +49,23 @@ class Scenario:
     @cached_property
     def assumed(self) -> dict[str, float]:
         """Each spread, as `beta` or `beta:drug`."""
-        spreads = self.study.pilot.layout.spreads
+        spreads = self.study.pilot.regression.spreads
         require_known(self.spreads, dict.fromkeys(map(_name, spreads)), "spread")
         return {_name(each): float(self.spreads.get(_name(each), each.prior.scipy.median())) for each in spreads}
 
-    def truth(self, layout: Layout, rng: np.random.Generator) -> Draw:
-        coefficients = np.array([each.prior.scipy.median() for each in layout.shared if each.prior])
+    def truth(self, regression: Regression, rng: np.random.Generator) -> Draw:
+        coefficients = np.array([each.prior.scipy.median() for each in regression.shared if each.prior])
         coefficients[self.place] = self.size
-        spreads = np.array([self.assumed[_name(each)] for each in layout.spreads])
-        factors = [np.eye(len(block.members)) for block in layout.blocks]
-        effects = rng.standard_normal(layout.personal_spread.shape)
-        return from_standard(layout, coefficients, effects[:0], spreads, factors, np.zeros(0), effects)
+        spreads = np.array([self.assumed[_name(each)] for each in regression.spreads])
+        factors = [np.eye(len(block.members)) for block in regression.blocks]
+        effects = rng.standard_normal(regression.personal_spread.shape)
+        return from_standard(regression, coefficients, effects[:0], spreads, factors, np.zeros(0), effects)
 
     def simulate(self, rng: np.random.Generator) -> tuple[Simulation, Draw]:
         trials, spec = self.study.trials(rng), self.study.pilot.spec
-        layout = lay_out(spec, trials)
-        truth = self.truth(layout, rng)
-        return from_draw(spec, layout, truth, trials, rng), truth
+        regression = build_regression(spec, trials)
+        truth = self.truth(regression, rng)
+        return from_draw(spec, regression, truth, trials, rng), truth
 
 
 def _without_levels(term: str) -> str:
@@ -80,7 +80,7 @@ def scenario(study: Study, effect: str, within: bool, spreads: Mapping[str, floa
     """Add what the model and the design lack. A predictor with no column gets two equal levels, 0 and 1."""
     parameter, term, size = _parsed(effect)
     spec, design, people = study.spec, study.design, study.covariates
-    require_known([parameter], spec.player.parameters, "parameter", "The effect")
+    require_known([parameter], spec.bound.parameters, "parameter", "The effect")
     if parameter in spec.fixed:
         raise InputError(f"The effect is on {parameter}, which the model fixes. Leave it free.")
     if "participant" in design:

@@ -1,8 +1,19 @@
-"""What a participant faces. The built-in tasks are the public names here."""
+"""The standard tasks, one a file. In: a task's options and constant conditions. Out: a `Task`."""
 
+from collections.abc import Callable
+
+from pdo_fit.errors import require_known
+from pdo_fit.pomdp.library import TASKS
+from pdo_fit.pomdp.task import Task
 from pdo_fit.tasks._cue_bandit import cue_bandit
 from pdo_fit.tasks._reversal_tmaze import reversal_tmaze
 from pdo_fit.tasks._run_and_tumble import run_and_tumble
 from pdo_fit.tasks._tmaze import tmaze
 
 __all__ = ["cue_bandit", "reversal_tmaze", "run_and_tumble", "tmaze"]
+
+
+def built_in(name: str) -> Callable[..., Task]:
+    """The function that makes the built-in task of this name."""
+    require_known([name], sorted(TASKS), "task")
+    return TASKS[name]

@@ -1,31 +1,26 @@
 """The cue bandit of Zhang, Tian, Liu and Wu (2025, eLife 13:RP92892). The hidden state is the context."""
 
-from functools import cache
-
 import numpy as np
 
-from pdo_fit.tasks.quantities import Array, Condition
-from pdo_fit.tasks.task import Task
+from pdo_fit.pomdp.library import built_in_task
+from pdo_fit.pomdp.parameters import Array, Condition
+from pdo_fit.pomdp.task import Task
 
 _PAYOUTS = [0, 3, 6, 9, 12]
 _HIGH_ODDS = [0.05, 0.05, 0.10, 0.25, 0.55]
-
-
-def cue_bandit(**conditions: float) -> Task:
-    """Pay to learn whether the context is high or low, or do not; then take a safe 6 or a risky 0 to 12.
-
-    Args:
-        **conditions: Constant values for `cue_cost` or `can_ask`.
-    """
-    return _cue_bandit().with_settings(**conditions)
 
 
 def _available(step: int, can_ask: Array) -> dict[str, Array] | list[str]:
     return {"stay": True, "ask": can_ask == 1} if step == 0 else ["safe", "risky"]
 
 
-@cache
-def _cue_bandit() -> Task:
+@built_in_task
+def cue_bandit() -> Task:
+    """Pay to learn whether the context is high or low, or do not; then take a safe 6 or a risky 0 to 12.
+
+    Args:
+        **conditions: Constant values for `cue_cost` or `can_ask`.
+    """
     nothing, high, low, _, _, six, _, _ = np.eye(8)
     risky = [[0, 0, 0, *_HIGH_ODDS], [0, 0, 0, *_HIGH_ODDS[::-1]]]
     return Task(
@@ -40,4 +35,4 @@ def _cue_bandit() -> Task:
         observation=[[nothing, nothing], [high, low], [six, six], risky],
         utility=lambda cue_cost: [[[0, -cue_cost, -cue_cost, *_PAYOUTS]]],
         available=_available,
-    )._built_in({})
+    )

@@ -1,26 +1,15 @@
 """The T-maze with a rewarded side that persists from trial to trial, as in reversal learning."""
 
 from dataclasses import replace
-from functools import cache
 
 import jax.numpy as jnp
 import numpy as np
 
+from pdo_fit.pomdp.learning import HAZARD
+from pdo_fit.pomdp.library import built_in_task
+from pdo_fit.pomdp.parameters import Array, Condition
+from pdo_fit.pomdp.task import Task
 from pdo_fit.tasks._tmaze import tmaze
-from pdo_fit.tasks.learning import HAZARD
-from pdo_fit.tasks.quantities import Array, Condition
-from pdo_fit.tasks.task import Task
-
-
-def reversal_tmaze(
-    horizon: int = 2, terminal_arms: bool = False, wait: bool = True, revisit_cue: bool = True, **conditions: float
-) -> Task:
-    """The cued T-maze, in which the agent expects the rewarded side to be redrawn with probability `hazard`.
-
-    The world redraws it with probability `world_hazard`, or follows a schedule in which `left_rewarded` is 1 or 0. The
-    agent sees neither condition. The other arguments are those of `tmaze`.
-    """
-    return _reversal(tmaze(horizon, terminal_arms, wait, revisit_cue)).with_settings(**conditions)
 
 
 def _side(left_rewarded: Array) -> Array:
@@ -32,8 +21,14 @@ def _world(world_hazard: Array, left_rewarded: Array) -> Array:
     return (1 - redrawn) * np.eye(2) + redrawn * jnp.array([_side(left_rewarded)])
 
 
-@cache
-def _reversal(maze: Task) -> Task:
+@built_in_task
+def reversal_tmaze(horizon: int = 2, terminal_arms: bool = False, wait: bool = True, revisit_cue: bool = True) -> Task:
+    """The cued T-maze, in which the agent expects the rewarded side to be redrawn with probability `hazard`.
+
+    The world redraws it with probability `world_hazard`, or follows a schedule in which `left_rewarded` is 1 or 0. The
+    agent sees neither condition. The other arguments are those of `tmaze`.
+    """
+    maze = tmaze(horizon, terminal_arms, wait, revisit_cue)
     hidden = {"world_hazard": Condition(0.1, "probability"), "left_rewarded": Condition(0.5, "probability")}
     return replace(
         maze,
@@ -47,4 +42,4 @@ def _reversal(maze: Task) -> Task:
             "initial": [0.5, 0.5],
             "between": lambda hazard: (1 - hazard) * np.eye(2) + hazard / 2,
         },
-    )._built_in(maze._options)
+    )

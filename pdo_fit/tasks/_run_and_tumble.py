@@ -1,28 +1,23 @@
 """Run and tumble, as a bacterium does. The hidden state is whether the gradient ahead is down or up."""
 
-from functools import cache
-
 import numpy as np
 
-from pdo_fit.tasks.quantities import Array, Condition
-from pdo_fit.tasks.task import Task
-
-
-def run_and_tumble(**conditions: float) -> Task:
-    """Running keeps the gradient, and tumbling redraws it. Each trial is one step of an unbroken run.
-
-    Args:
-        **conditions: A constant value for `sensor_accuracy`, which is 1 by default. Sensing "up" is worth 1.
-    """
-    return _run_and_tumble().with_settings(**conditions)
+from pdo_fit.pomdp.library import built_in_task
+from pdo_fit.pomdp.parameters import Array, Condition
+from pdo_fit.pomdp.task import Task
 
 
 def _sensor(sensor_accuracy: Array) -> Array:
     return [[[sensor_accuracy, 1 - sensor_accuracy], [1 - sensor_accuracy, sensor_accuracy]]] * 2
 
 
-@cache
-def _run_and_tumble() -> Task:
+@built_in_task
+def run_and_tumble() -> Task:
+    """Running keeps the gradient, and tumbling redraws it. Each trial is one step of an unbroken run.
+
+    Args:
+        **conditions: A constant value for `sensor_accuracy`, which is 1 by default. Sensing "up" is worth 1.
+    """
     return Task(
         name="run_and_tumble",
         actions=["run", "tumble"],
@@ -35,4 +30,4 @@ def _run_and_tumble() -> Task:
         transition=[np.eye(2), np.full((2, 2), 0.5)],
         observation=_sensor,
         utility=[[[0, 1]]],
-    )._built_in({})
+    )

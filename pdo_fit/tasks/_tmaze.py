@@ -1,31 +1,10 @@
 """The cued T-maze. The hidden state is the rewarded side."""
 
-from functools import lru_cache
-
 import numpy as np
 
-from pdo_fit.errors import InputError
-from pdo_fit.tasks.quantities import Array, Condition, Parameter
-from pdo_fit.tasks.task import Task
-
-
-def tmaze(
-    horizon: int = 2, terminal_arms: bool = False, wait: bool = True, revisit_cue: bool = True, **conditions: float
-) -> Task:
-    """The cued T-maze: one arm rewards, the other punishes, and a cue tells which at a price.
-
-    Args:
-        horizon: The moves in a trial.
-        terminal_arms: Entering an arm ends the trial.
-        wait: Staying in the centre is allowed.
-        revisit_cue: The cue can be visited more than once.
-        **conditions: Constant values for `cue_cost`, `reward_size`, `punishment_size`, `cue_validity` or
-            `reward_probability`.
-    """
-    for name, value in (("terminal_arms", terminal_arms), ("wait", wait), ("revisit_cue", revisit_cue)):
-        if value not in (True, False):
-            raise InputError(f"{name} must be true or false, not {value!r}.")
-    return _tmaze(horizon, bool(terminal_arms), bool(wait), bool(revisit_cue)).with_settings(**conditions)
+from pdo_fit.pomdp.library import built_in_task
+from pdo_fit.pomdp.parameters import Array, Condition, Parameter
+from pdo_fit.pomdp.task import Task
 
 
 def _observation(cue_validity: Array, reward_probability: Array) -> Array:
@@ -49,8 +28,19 @@ def _utility(
     return [[[0, reward_size, -loss_aversion * punishment_size, cost, cost]]]
 
 
-@lru_cache(maxsize=None, typed=True)
-def _tmaze(horizon: int, terminal_arms: bool, wait: bool, revisit_cue: bool) -> Task:
+@built_in_task
+def tmaze(horizon: int = 2, terminal_arms: bool = False, wait: bool = True, revisit_cue: bool = True) -> Task:
+    """The cued T-maze: one arm rewards, the other punishes, and a cue tells which at a price.
+
+    Args:
+        horizon: The moves in a trial.
+        terminal_arms: Entering an arm ends the trial.
+        wait: Staying in the centre is allowed.
+        revisit_cue: The cue can be visited more than once.
+        **conditions: Constant values for `cue_cost`, `reward_size`, `punishment_size`, `cue_validity` or
+            `reward_probability`.
+    """
+
     def available(memory: bool | None) -> list[str]:
         return ["centre"] * wait + ["left", "right"] + ["cue"] * (not memory)
 
@@ -81,4 +71,4 @@ def _tmaze(horizon: int, terminal_arms: bool, wait: bool, revisit_cue: bool) -> 
         remember=lambda cue_spent, action, observation: cue_spent or (action == "cue" and not revisit_cue) or None,
         available=available,
         ends=lambda action: terminal_arms and action in ("left", "right"),
-    )._built_in({"horizon": horizon, "terminal_arms": terminal_arms, "wait": wait, "revisit_cue": revisit_cue})
+    )

@@ -9,7 +9,7 @@ from scipy import integrate, stats
 from scipy.special import softmax
 
 import pdo_fit as pf
-from pdo_fit.agents.variational import _Beliefs, _costs, _step
+from pdo_fit.agents.learners.variational import _Beliefs, _costs, _step
 from pdo_fit.planning.variational import dirichlet_kl, expected_free_energy, free_energy, state_logits
 
 VALUES = {"beta": 1.2, "curiosity": 0.7, "novelty": 0.9, "optimism": 0.0, "prior_count": 0.5, "count_increment": 1.0}
@@ -105,7 +105,7 @@ def test_its_likelihood_on_a_run_counts_each_step_and_has_finite_gradients():
 
 def test_it_updates_within_a_trial_as_it_does_between_trials():
     one = pf.tasks.run_and_tumble(sensor_accuracy=0.8)
-    arrays = {name: array[..., 0] for name, array in one._dynamics(one._complete({})).items()}
+    arrays = {name: array[..., 0] for name, array in one.compiled.dynamics(one.compiled.complete({})).items()}
     labels = {"actions": one.actions, "observations": one.observations}
     two = pf.Task.from_arrays(**arrays, utility=one.utility, horizon=2, between=np.eye(2), **labels)
     steps = pf.Model(one, "variational").simulate(pd.DataFrame({"repeats": [8]}), 1, seed=1).choices

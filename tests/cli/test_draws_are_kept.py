@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import pdo_fit as pf
-from pdo_fit.inference import budget, chance, derived
+from pdo_fit.posterior import budget, chance, derived
 
 TASK = pf.tasks.cue_bandit()
 
@@ -56,7 +56,7 @@ def test_a_study_past_the_budget_uses_fewer_draws_and_keeps_the_cheap_terms(choi
     fit, _ = quick_fit(choices)
     monkeypatch.setattr(budget, "MOST_PROBABILITIES", 1)
     monkeypatch.setattr(derived, "_MOST_WORK", 1)
-    assert budget.affordable(fit._setup, 1_000) == budget.FEWEST_DRAWS
+    assert budget.affordable(fit._conditioned, 1_000) == budget.FEWEST_DRAWS
     cheap = fit.decompose().set_index(["participant", "quantity"])["mean"]
     whole = fit.decompose(draws=budget.FEWEST_DRAWS).set_index(["participant", "quantity"])["mean"]
     assert (len(cheap), len(whole)) == (3 * 2, 3 * 7)

@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 from matplotlib.text import Text
 
 import pdo_fit as pf
-from pdo_fit.report import canvas
+from pdo_fit.report.plots import style
 from pdo_fit.report.rates import busiest, side_by_side
 
 OF_A_FIT = ["checks", "contrasts", "decomposition", "derived", "pairs", "participants", "predicted"]
@@ -36,7 +36,7 @@ def test_participants_are_drawn_at_their_estimates_beside_their_names(fit):
     names = {text.get_position()[1]: text.get_text() for text in axes.texts}
     drawn = sorted((names[round(y)], x) for x, y in points(axes, "o"))
     rows = fit.participants().query("parameter == 'beta'")
-    assert drawn == sorted((canvas.plain(row.participant, 24), row.mean) for row in rows.itertuples())
+    assert drawn == sorted((style.plain(row.participant, 24), row.mean) for row in rows.itertuples())
     assert axes.get_xscale() == "log"
 
 
@@ -108,8 +108,8 @@ def test_an_unknown_name_suggests_the_nearest(fit, plot, arguments, nearest):
 
 def test_names_are_drawn_as_they_are_and_fit_on_the_figure():
     names = ["_first", r"$\bad{$", "W" * 30]
-    figure, (axes,) = canvas.grid("$x^$", None, 1, 1, 1, left=canvas.room_for(names), key=[(canvas.dot("k"), "_$a^$")])
-    canvas.name_rows(axes, [0.1, 0.5, 0.9], names)
+    figure, (axes,) = style.grid("$x^$", None, 1, 1, 1, left=style.room_for(names), key=[(style.dot("k"), "_$a^$")])
+    style.name_rows(axes, [0.1, 0.5, 0.9], names)
     FigureCanvasAgg(figure).draw()
     assert {*names, "$x^$", "_$a^$"} <= set(words(figure).split("\n"))
     assert min(text.get_window_extent().x0 for text in axes.texts) >= 0

@@ -5,7 +5,7 @@ import pytest
 from bandit import ONLY_BETA, TASK
 
 import pdo_fit as pf
-from pdo_fit.report import contest
+from pdo_fit.report.plots import comparison
 
 DESIGN = pd.DataFrame({"can_ask": [1, 0], "repeats": [24, 8]})
 # The planner has no habit of asking, and cannot mimic one this strong. A reluctance to ask would pass for its cost.
@@ -27,7 +27,7 @@ def test_distinct_models_are_recovered_and_twins_tie():
     assert result.confusion.idxmax(axis=1).to_dict() == {"pdo": "tie", "twin": "tie", "habit": "habit"}
     assert result.confusion.sum(axis=1).tolist() == [1, 1, 1]
     assert result.table.query("true == 'pdo' and model == 'habit'")["standing"].tolist() == ["worse"]
-    cells = [text.get_text() for text in contest.confusion(result).axes[0].texts if "%" in text.get_text()]
+    cells = [text.get_text() for text in comparison.confusion(result).axes[0].texts if "%" in text.get_text()]
     assert cells == [f"{share:.0%}" for share in result.confusion.to_numpy().ravel()]
 
     hasty = pf.recover_models([pdo, habit], DESIGN, **study | {"draws": 10})

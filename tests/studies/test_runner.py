@@ -12,7 +12,7 @@ import pandas as pd
 import pytest
 
 import pdo_fit as pf
-from pdo_fit.inference.fitting import Sampler
+from pdo_fit.posterior.fit import Sampler
 from pdo_fit.studies.runner import Runner
 
 KEYS = [(i,) for i in range(6)]

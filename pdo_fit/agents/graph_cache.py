@@ -1,0 +1,116 @@
+"""Build a task's belief graph so that it holds for every value that its arrays will be given."""
+
+from collections.abc import Mapping
+from functools import cache, lru_cache
+
+import numpy as np
+
+from pdo_fit.agents.learners.state import any_learned
+from pdo_fit.planning.belief_graph import Graph, build_graph
+from pdo_fit.pomdp import validation
+from pdo_fit.pomdp.arrays import Values, arguments, is_traced
+from pdo_fit.pomdp.compiled import DYNAMICS, Context
+from pdo_fit.pomdp.parameters import LINKS, Quantity
+from pdo_fit.pomdp.task import Task
+from pdo_fit.pomdp.test_values import generic, varied
+
+# Each row of known values is tried with the unknown ones near their defaults, and then several times far from them,
+# since a function may have a threshold. `_REACH` is how far, on the link scale.
+_FEWEST_NEAR, _FAR_FOR_EACH_NEAR, _REACH = 8, 4, 4.0
+_FORMAT_1_ROWS = 32
+
+
+def graph_for(task: Task, values: Values, format_1: bool = False) -> Graph:
+    """The agent's graph, in which histories merge only if their beliefs are equal in every row of `values`.
+
+    A value that is traced or None is unknown, and the beliefs must then be equal at random values of it too. A model
+    stored in `format_1` was fitted on the graph of a sample of its rows.
+    """
+    needed = task.compiled.needs(*DYNAMICS)
+    known = tuple(name for name in needed if values[name] is not None and not is_traced(values[name]))
+    rows = np.zeros((1, 0))
+    if known:
+        columns = np.broadcast_arrays(*(np.atleast_1d(values[name]) for name in known))
+        rows = np.unique(np.column_stack(columns).astype(float), axis=0)
+    if format_1 and len(rows) > _FORMAT_1_ROWS:
+        spaced = np.linspace(0, len(rows) - 1, _FORMAT_1_ROWS).astype(int)
+        rows = rows[np.unique([*spaced, *rows.argmin(axis=0), *rows.argmax(axis=0)])]
+    return _graph(task, task.compiled.edition(), known, tuple(column.tobytes() for column in rows.T), not format_1)
+
+
+@lru_cache(maxsize=64)
+def _graph(task: Task, edition: object, known: tuple[str, ...], columns: tuple[bytes, ...], go_far: bool) -> Graph:
+    rows = {name: np.frombuffer(column) for name, column in zip(known, columns, strict=True)}
+    unknown = {name: task.compiled.quantities[name] for name in task.compiled.needs(*DYNAMICS) if name not in known}
+    size = max([_FEWEST_NEAR if unknown else 1, *map(len, rows.values())])
+    rows = {name: np.resize(column, size) for name, column in rows.items()}
+    dynamics = task.compiled.dynamics(rows | generic(unknown, size))
+    validation.distributions(dynamics)
+    if unknown and go_far:
+        dynamics = _with_far_values(task, dynamics, rows, unknown, size)
+    return _walk(task, dynamics)
+
+
+def _with_far_values(
+    task: Task, near: Mapping[str, np.ndarray], rows: Values, unknown: Mapping[str, Quantity], size: int
+) -> dict[str, np.ndarray]:
+    """`near`, and the arrays at far values of the unknowns, wherever those still give probabilities."""
+    rng, count = np.random.default_rng(0), _FAR_FOR_EACH_NEAR
+    values = {name: np.repeat(column, count) for name, column in rows.items()}
+    for name, quantity in unknown.items():
+        # Every row gets one value from each part of the range.
+        shares = (
+            rng.permuted(np.tile(np.arange(count), (size, 1)), axis=1) + rng.random((size, count))
+        ).ravel() / count
+        if quantity.support == "binary":
+            values[name] = shares.round()
+        else:
+            values[name] = LINKS[quantity.support].inverse(quantity.centre + _REACH * (2 * shares - 1))
+    with np.errstate(all="ignore"):
+        far = task.compiled.dynamics(values)
+    valid = np.broadcast_to(validation.are_distributions(far), size * count)
+
+    def joined(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+        if first.shape[-1] == second.shape[-1] == 1:
+            return first
+        axes = first.shape[:-1]
+        parts = np.broadcast_to(first, (*axes, size)), np.broadcast_to(second, (*axes, size * count))[..., valid]
+        return np.concatenate(parts, axis=-1)
+
+    return {name: joined(near[name], far[name]) for name in near}
+
+
+def action_groups(task: Task) -> list[list[str]]:
+    """The sets of actions that are offered together, directly or through a shared action, in the task's order."""
+    contexts = {Context()}
+    if set(arguments(task.available)) & set(Context._fields):
+        graph = _walk(task, varied(task, DYNAMICS, world=False), by_support=True)
+        contexts = {context for level in graph.levels for context in level.contexts}
+    groups: list[set[str]] = []
+    values = generic(task.compiled.quantities)
+    for offer in {frozenset(_on_offer(task, context, values)) for context in contexts} - {frozenset()}:
+        joined = set(offer).union(*(group for group in groups if group & offer))
+        groups = [*(group for group in groups if not group & offer), joined]
+    ordered = [[action for action in task.actions if action in group] for group in groups]
+    return sorted(ordered, key=lambda group: task.actions.index(group[0]))
+
+
+def _on_offer(task: Task, context: Context, values: Values) -> list[str]:
+    # Only a literal False rules an action out for good: any other value may turn on the conditions.
+    return [action for action, offered in task.compiled.offers(context, values).items() if offered is not False]
+
+
+def _walk(task: Task, dynamics: Mapping[str, np.ndarray], by_support: bool = False) -> Graph:
+    values = generic(task.compiled.quantities)
+
+    @cache
+    def offered(context: Context) -> list[int]:
+        return sorted(task.actions.index(action) for action in _on_offer(task, context, values))
+
+    def advance(context: Context, action: int | None, observation: int) -> Context | None:
+        after = task.compiled.advance(
+            context, None if action is None else task.actions[action], task.observations[observation]
+        )
+        return None if after is None or (after.step and not offered(after)) else after
+
+    return build_graph(any_learned(task, dynamics), Context(), offered, advance, by_support)

@@ -1,0 +1,61 @@
+"""Q(λ): an agent with no model of the task, which learns what each action has been worth after each history."""
+
+import jax.numpy as jnp
+
+from pdo_fit.agents.base import BETA, Agent, Rule
+from pdo_fit.planning.numerics import NEVER
+from pdo_fit.pomdp.parameters import Array, Parameter
+
+
+def _start(available: Array, initial_value: Array) -> Array:
+    return jnp.full(available.shape, initial_value)
+
+
+def _logits(state: Array, node: int, beta: Array) -> Array:
+    return beta * state[node]
+
+
+def _errors(
+    state: Array, nodes: Array, actions: Array, utilities: Array, available: Array, eligibility: Array
+) -> Array:
+    """For each move, its λ-return less its value."""
+    best = (nodes * jnp.where(available, state, NEVER).max(axis=1)).sum(axis=1)
+    targets = [utilities[-1]]
+    for step in reversed(range(len(nodes) - 1)):
+        targets.insert(0, utilities[step] + (1 - eligibility) * best[step + 1] + eligibility * targets[0])
+    return jnp.stack(targets) - (nodes[:, :, None] * actions[:, None] * state).sum(axis=(1, 2))
+
+
+def _update(
+    state: Array,
+    nodes: Array,
+    actions: Array,
+    utilities: Array,
+    available: Array,
+    eligibility: Array,
+    learning_rate: Array,
+) -> Array:
+    errors = _errors(state, nodes, actions, utilities, available, eligibility)
+    return state + learning_rate * (errors[:, None, None] * nodes[:, :, None] * actions[:, None]).sum(axis=0)
+
+
+def _signals(
+    state: Array, nodes: Array, actions: Array, utilities: Array, available: Array, eligibility: Array
+) -> dict[str, Array]:
+    errors = _errors(state, nodes, actions, utilities, available, eligibility)
+    values = (nodes[:, :, None] * actions[:, None] * state).sum(axis=(1, 2))
+    named = {"value": values, "prediction_error": errors}
+    return {f"{name}_{step + 1}": each[step] for name, each in named.items() for step in range(len(nodes))}
+
+
+Q_LEARNING = Agent(
+    "q_learning",
+    {
+        "beta": BETA,
+        "learning_rate": Parameter(0.3, "probability", spread=1.5),
+        "eligibility": Parameter(1.0, "probability", typical=0.5),
+        "initial_value": Parameter(0.0),
+    },
+    Rule(_start, _update, _logits, _signals),
+    free=("beta", "learning_rate"),
+)

@@ -1,0 +1,129 @@
+"""An agent that knows its senses but has to learn its transitions, and lowers its free energy after every step."""
+
+from collections.abc import Mapping
+from functools import partial
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+
+from pdo_fit.agents.base import BETA, CURIOSITY, Agent, Rule
+from pdo_fit.planning.numerics import is_zero, normalised
+from pdo_fit.planning.variational import dirichlet_kl, expected_free_energy, free_energy, safe_log, state_logits
+from pdo_fit.pomdp.compiled import History
+from pdo_fit.pomdp.learning import COUNTS
+from pdo_fit.pomdp.parameters import Array, Parameter
+from pdo_fit.pomdp.task import Task
+
+Named = Mapping[str, Array]
+
+
+class _Beliefs(NamedTuple):
+    belief: Array  # [state]
+    added: Array  # [action, state, next state]: the counts beyond the starting ones
+
+
+def _costs(belief: Array, added: Array, model: Named, values: Named) -> Array:
+    weights = (values[name] for name in ("beta", "curiosity", "novelty"))
+    return expected_free_energy(belief, values["prior_count"] + added, model, *weights)
+
+
+def _chance(model: Named, action: Array, seen: Array) -> Array:
+    return (action[:, None, None] * model["observation"] * seen).sum(axis=(0, 2))
+
+
+def _begin(state: _Beliefs, model: Named, seen: Array) -> _Beliefs:
+    if "first_observation" not in model:
+        return state
+    return state._replace(belief=normalised(state.belief * (model["first_observation"] * seen).sum(axis=1), axis=0))
+
+
+def _step(state: _Beliefs, model: Named, values: Named, action: Array, seen: Array) -> _Beliefs:
+    """One move, given one-hot. A move that was not made changes nothing."""
+    alpha = values["prior_count"] + (action[:, None, None] * state.added).sum(axis=0)
+    logits = state_logits(alpha, state.belief, _chance(model, action, seen))
+    belief = jax.nn.softmax(logits)
+    if not is_zero(values["optimism"]):
+        costs, pull = jax.vjp(partial(_costs, added=state.added, model=model, values=values), belief)
+        belief = jax.nn.softmax(logits - values["optimism"] * pull(jax.nn.softmax(model["log_prior"] - costs))[0])
+    added = state.added + values["count_increment"] * action[:, None, None] * state.belief[:, None] * belief
+    return _Beliefs(jnp.where(action.any(), belief, state.belief), added)
+
+
+def _start(model: Named) -> _Beliefs:
+    return _Beliefs(model["initial"], jnp.zeros_like(model["transition"]))
+
+
+def _logits(state: _Beliefs, history: History, task: Task, model: Named, values: Named) -> Array:
+    for action, observation in history:
+        seen = jnp.eye(len(task.observations))[task.observations.index(observation)]
+        if action is None:
+            state = _begin(state, model, seen)
+        else:
+            state = _step(state, model, values, jnp.eye(len(task.actions))[task.actions.index(action)], seen)
+    return -_costs(*state, model, values)
+
+
+def _through(
+    state: _Beliefs, first_observation: Array, actions: Array, observations: Array, model: Named, values: Named
+) -> list[_Beliefs]:
+    states = [_begin(state, model, first_observation)]
+    for action, seen in zip(actions, observations, strict=True):
+        states.append(_step(states[-1], model, values, action, seen))
+    return states
+
+
+def _update(
+    state: _Beliefs, first_observation: Array, actions: Array, observations: Array, model: Named, values: Named
+) -> _Beliefs:
+    belief, added = _through(state, first_observation, actions, observations, model, values)[-1]
+    return _Beliefs((belief[:, None] * model["between"]).sum(axis=0), added)
+
+
+def _signals(
+    state: _Beliefs,
+    first_observation: Array,
+    actions: Array,
+    observations: Array,
+    utilities: Array,
+    task: Task,
+    model: Named,
+    values: Named,
+) -> dict[str, Array]:
+    states = _through(state, first_observation, actions, observations, model, values)
+    totals = []
+    for before, after, action, seen, utility in zip(states, states[1:], actions, observations, utilities, strict=False):
+        old, new = (values["prior_count"] + each.added for each in (before, after))
+        predicted = (action[:, None, None] * before.belief[:, None] * normalised(old, axis=2)).sum(axis=(0, 1))
+        expected = -(action * expected_free_energy(before.belief, old, model, 1.0, 0.0, 0.0)).sum()
+        costs = _costs(*after, model, values)
+        given = {"previous": before.belief, "action": action, "chance": _chance(model, action, seen), "costs": costs}
+        control = jax.nn.softmax(model["log_prior"] - costs)
+        terms = {
+            "prediction_error": utility - expected,
+            "information_gain": (after.belief * (safe_log(after.belief) - safe_log(predicted))).sum(),
+            "model_information_gain": dirichlet_kl(new, old).sum(),
+            "free_energy": free_energy(
+                after.belief, control, new, alpha_before=old, log_prior=model["log_prior"], **given
+            ),
+        }
+        totals.append({name: jnp.where(action.any(), term, 0) for name, term in terms.items()})
+    mean, names = normalised(values["prior_count"] + state.added, axis=2), task.compiled.states
+    return {
+        **{f"belief[{name}]": state.belief[s] for s, name in enumerate(names)},
+        **{
+            f"transition[{action}, {names[s]}, {names[t]}]": mean[a, s, t]
+            for a, action in enumerate(task.actions)
+            for s in range(len(names))
+            for t in range(len(names))
+        },
+        **jax.tree.map(lambda *steps: sum(steps), *totals),
+    }
+
+
+VARIATIONAL = Agent(
+    "variational",
+    {"beta": BETA, "curiosity": CURIOSITY, "novelty": CURIOSITY, "optimism": Parameter(0.0), **COUNTS},
+    Rule(_start, _update, _logits, _signals),
+    free_if_identified=("curiosity", "novelty"),
+)

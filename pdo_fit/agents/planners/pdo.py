@@ -1,0 +1,21 @@
+"""The Path Divergence Objective: an agent that foresees its own habits and noise, and pays for effort."""
+
+from pdo_fit.agents.base import BETA, Agent
+from pdo_fit.planning.backward_induction import Plan
+from pdo_fit.planning.belief_mdp import BeliefMDP
+from pdo_fit.planning.limits import look_ahead
+from pdo_fit.pomdp.arrays import Values
+from pdo_fit.pomdp.parameters import Parameter
+
+
+def _plan(mdp: BeliefMDP, values: Values) -> Plan:
+    return look_ahead(
+        mdp,
+        values["beta"],
+        backup=lambda decision: decision.soft_value,
+        curiosity=values["curiosity"],
+        bonus=lambda step: step.information - step.transition_entropy,
+    )
+
+
+PDO = Agent("pdo", {"beta": BETA, "curiosity": Parameter(0.0, spread=1.5)}, _plan)

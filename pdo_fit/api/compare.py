@@ -1,0 +1,100 @@
+"""`compare` and `recover_models`: contests between models."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from pdo_fit.api.fit import Fit
+from pdo_fit.api.inputs import Table
+from pdo_fit.api.model import Model, _tell
+from pdo_fit.comparison import comparability
+from pdo_fit.comparison import compare as comparison
+from pdo_fit.comparison.compare import Comparison
+from pdo_fit.errors import InputError, check_count, listed
+from pdo_fit.files import PathLike
+from pdo_fit.model.conditioned import ConditionedModel
+from pdo_fit.posterior import records
+from pdo_fit.posterior.fit import Sampler
+from pdo_fit.studies import model_recovery
+from pdo_fit.studies.format_1 import as_begun
+from pdo_fit.studies.model_recovery import NO_WINNER, ModelRecovery
+from pdo_fit.studies.runner import Runner
+
+
+def compare(fits: Mapping[str, Fit] | Sequence[Fit], *, seed: int = 0) -> Comparison:
+    """Compare fits of the same data on left-out trials and left-out participants. Doubts are raised as `FitWarning`.
+
+    Args:
+        fits: Two or more, by name. In a list, each is named after its agent.
+        seed: For the integral over a left-out participant's own parameters.
+    """
+    named = _named(fits, Fit, lambda fit: fit._result.about["model"]["agent"])
+    check_count("seed", seed, 0)
+    results = {name: fit._result for name, fit in named.items()}
+    conditioned = {name: _setup_of(name, fit) for name, fit in named.items()}
+    result = comparison.compare(conditioned, results, seed)
+    _tell(result.findings, progress=False)
+    return result
+
+
+def _setup_of(name: str, fit: Fit) -> ConditionedModel:
+    try:
+        return records.up_to_date(fit._conditioned, fit._result)
+    except InputError as error:
+        raise InputError(f"In the fit '{name}': {error}") from error
+
+
+def recover_models(
+    models: Mapping[str, Model] | Sequence[Model],
+    design: Table | None = None,
+    participants: int | None = None,
+    *,
+    replicates: int = 1,
+    seed: int | None = None,
+    truth: Table | None = None,
+    covariates: Table | None = None,
+    jobs: int = 1,
+    scheduler: str | None = None,
+    folder: PathLike | None = None,
+    progress: bool = True,
+    **sampler: Any,
+) -> ModelRecovery:
+    """Simulate `replicates` studies from each model, fit every model to each study, and count the winners.
+
+    `models` are two or more of one task, by name; in a list, each is named after its agent. The other arguments are
+    those of `Model.recover`. Each model takes from `truth` the parameters that it has.
+    """
+    named = _named(models, Model, lambda model: model._spec.bound.agent.name)
+    if taken := [name for name in named if name in NO_WINNER]:
+        raise InputError(f"The confusion matrix has its own column '{taken[0]}'. Give the model another name.")
+    if len({model.task.compiled.without_learning for model in named.values()}) > 1:
+        raise InputError("The models have different tasks. Make the task once, and give that one to every model.")
+    settings, runner = Sampler(**sampler), Runner(seed, jobs, scheduler, folder, progress)
+    studies = {name: model._study(design, participants, truth, covariates) for name, model in named.items()}
+    studies = {name: as_begun(study, folder, "models", i, 1) for i, (name, study) in enumerate(studies.items())}
+    pilots = {name: study.pilot for name, study in studies.items()}
+    findings = [
+        each._replace(message=f"In the model '{name}': {each.message}")
+        for name, pilot in pilots.items()
+        for each in pilot.findings
+    ]
+    findings += comparability.unequal_terms(pilots)
+    result = model_recovery.recover_models(studies, replicates, settings, runner, findings)
+    _tell(result.findings, progress)
+    return result
+
+
+def _named(given: Any, kind: type, agent_of: Callable[[Any], str]) -> dict[str, Any]:
+    word = kind.__name__.lower()
+    entries = list(given.values()) if isinstance(given, Mapping) else given
+    if not isinstance(entries, list | tuple) or len(entries) < 2:
+        raise InputError(f"Give two or more {word}s, in a list or by name: {{'pdo': {word}_1, 'efe': {word}_2}}.")
+    if wrong := [each for each in entries if not isinstance(each, kind)]:
+        remedy = "Use Model.fit, or pdo_fit.load for a file." if kind is Fit else "Use pdo_fit.Model(task, agent)."
+        raise InputError(f"Expected a {kind.__name__}, but got {wrong[0]!r}. {remedy}")
+    if isinstance(given, Mapping):
+        if odd := [repr(name) for name in given if not isinstance(name, str)]:
+            raise InputError(f"The name of a {word} must be text, not {listed(odd)}.")
+        return dict(given)
+    agents = [agent_of(each) for each in entries]
+    names = [f"{agent} {i + 1}" if agents.count(agent) > 1 else agent for i, agent in enumerate(agents)]
+    return dict(zip(names, entries, strict=True))

@@ -1,0 +1,61 @@
+"""A policy as JSON, on the terminal, and as a picture."""
+
+import itertools
+import sys
+from pathlib import Path
+from typing import Any
+
+from rich.console import Console
+from rich.text import Text
+from rich.tree import Tree
+
+from pdo_fit.agents.policy import Policy, history_text
+from pdo_fit.errors import InputError
+from pdo_fit.files import staged_file
+
+MAX_HISTORIES = 10_000
+_BAR = 20
+
+
+def describe(policy: Policy, depth: int | None) -> dict[str, Any]:
+    histories = list(itertools.islice(policy._histories(depth), MAX_HISTORIES + 1))
+    if len(histories) > MAX_HISTORIES:
+        most = sum(action is not None for action, _ in histories[-1][0])
+        raise InputError(
+            f"The policy has more than {MAX_HISTORIES:,} histories. Show its first moves with --depth {most} or less."
+        )
+    chances = {history_text(history): policy._at(node) for history, node in histories}
+    return {"policy": chances, "expected_utility": policy.expected_utility, "kl": policy.kl, "value": policy.value}
+
+
+def show(described: dict[str, Any]) -> None:
+    """The decision tree: each action with its probability, and under it what may be seen next.
+
+    An action that is never taken is left out, with all that would follow it.
+    """
+    console = Console(width=None if sys.stdout.isatty() else 160)
+    block = "#" if console.options.ascii_only else "█"
+    root = Tree(
+        Text("Expected utility {expected_utility:.4g}, KL {kl:.4g} nats, value {value:.4g}".format(**described))
+    )
+    # Each action's twig, by the text with which the histories that follow from it begin.
+    twigs: dict[str, Tree | None] = {}
+    for history, chances in described["policy"].items():
+        cut = next((i + 1 for i in reversed(range(len(history))) if history[: i + 1] in twigs), 0)
+        parent = twigs[history[:cut]] if cut else root
+        if parent and history:
+            parent = parent.add(Text(f"sees {history[cut:]}", "italic"))
+        width = max(map(len, chances))
+        for action, chance in chances.items():
+            label = Text(f"{action:{width}}  {chance:.3f} {block * round(_BAR * chance)}".rstrip())
+            twigs[f"{history} " * bool(history) + f"{action}:"] = parent.add(label) if parent and chance else None
+    console.print(root)
+
+
+def draw(policy: Policy, depth: int | None, folder: Path) -> None:
+    """Write policy.png."""
+    from pdo_fit.report.plots import policy_tree
+
+    figure = policy_tree.policy(policy, depth)
+    with staged_file(Path(folder) / "policy.png") as scratch:
+        figure.savefig(scratch, dpi=150)

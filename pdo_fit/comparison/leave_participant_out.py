@@ -1,0 +1,153 @@
+"""The probability of a participant's choices, given everyone else's, with their own effects integrated out.
+
+With y their choices, u their own effects and φ everything else, there are two steps.
+
+1. For each posterior draw of φ, p(y | φ) = ∫ p(y | u, φ) p(u | φ) du is estimated by importance sampling, from a
+   Gaussian that the Fisher information places where the integrand is.
+2. The draws of φ have seen y. Weighting them by 1 / p(y | φ) takes it out again.
+
+The reciprocal of an unbiased estimate is biased. So one of the points of step 1 is the posterior's own draw of u, which
+comes from p(u | y, φ): that makes the reciprocal unbiased, for any proposal and any number of points. Noise from both
+steps ends up in the same weights, where one Pareto k sees it.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import logsumexp
+
+from pdo_fit.comparison.psis import Scores, batches, log_policies, reweighted
+from pdo_fit.model.conditioned import ConditionedModel
+from pdo_fit.model.fisher import by_profile, by_unknown, summing
+from pdo_fit.model.regression import PARTICIPANT, Draw, Regression
+from pdo_fit.sampling.fisher_scoring import gaussian
+
+MOST_DRAWS = 2_000
+POINTS = 8  # values of a participant's effects for each draw
+_CALIBRATION_DRAWS = 300
+_SHRINKAGE = 20  # the proposal's own shape counts as this many draws against the shape that the draws show
+
+
+class _Gaussian(NamedTuple):
+    """Effects are `centre + root @ standard normal`. The leading axes are `[draw, participant]`."""
+
+    centre: np.ndarray
+    root: np.ndarray
+    inverse_root: np.ndarray  # upper triangular
+
+
+def score_participants(conditioned: ConditionedModel, draws: Draw, rng: np.random.Generator) -> Scores:
+    """For each participant, in the layout's order. `draws` are `[chain, draw]`."""
+    flat, likelihood = draws.thinned(MOST_DRAWS), conditioned.likelihood
+    proposal = _Proposal(conditioned, draws.thinned(_CALIBRATION_DRAWS)) if conditioned.regression.personal else None
+    parts = []
+    for batch in batches(likelihood.policy_fn, likelihood.cells, len(flat.shared)):
+        some = Draw(*(leaf[batch] for leaf in flat))
+        parts.append(_marginal(conditioned, some, proposal, rng) if proposal else _log_likelihood(conditioned, some))
+    return reweighted(np.concatenate(parts).T)
+
+
+def _marginal(
+    conditioned: ConditionedModel, draws: Draw, proposal: "_Proposal", rng: np.random.Generator
+) -> np.ndarray:
+    """`[draw, participant]`: the estimate of log p(y | φ)."""
+    effects, log_proposal = proposal.points(draws, rng)
+    log_likelihood = np.stack(
+        [_log_likelihood(conditioned, draws._replace(personal=u.swapaxes(1, 2))) for u in effects]
+    )
+    log_weights = log_likelihood + _log_prior(conditioned.regression, draws, effects) - log_proposal
+    # A proposed point may be so far out that a parameter overflows.
+    log_weights[1:][np.isnan(log_weights[1:])] = -np.inf
+    return logsumexp(log_weights, axis=0) - np.log(POINTS)
+
+
+def _log_likelihood(conditioned: ConditionedModel, draws: Draw) -> np.ndarray:
+    """`[draw, participant]`, for one batch."""
+    regression, likelihood = conditioned.regression, conditioned.likelihood
+    node, action, cell = np.nonzero(likelihood.counts)
+    total = summing(regression.profiles["who"].to_numpy()[likelihood.cells.profile[cell]], len(regression.participants))
+    logs = log_policies(likelihood.policy_fn, likelihood.cells, regression.link_values(draws))
+    return (total @ (logs[:, node, action, cell] * likelihood.counts[node, action, cell]).T).T
+
+
+def _population(regression: Regression, draws: Draw) -> tuple[np.ndarray, np.ndarray]:
+    """The random effects' spreads `[draw, participant, effect]` and correlations `[draw, effect, effect]`."""
+    matrix = np.tile(np.eye(len(regression.personal_spread)), (len(draws.shared), 1, 1))
+    start = 0
+    for block in regression.blocks:
+        below, above = np.tril_indices(len(block.members), -1)
+        if block.grouping == PARTICIPANT:
+            rows, values = np.ravel(block.members), draws.correlations[:, start : start + len(below)]
+            matrix[:, rows[below], rows[above]] = matrix[:, rows[above], rows[below]] = values
+        start += len(below)
+    return draws.spreads[:, regression.personal_spread.T], matrix
+
+
+def _log_prior(regression: Regression, draws: Draw, effects: np.ndarray) -> np.ndarray:
+    """log p(u | φ), for `[point, draw, participant, effect]`."""
+    spreads, correlations = _population(regression, draws)
+    n_random = spreads.shape[-1]
+    z = effects[..., :n_random] / spreads
+    total = -0.5 * ((z @ np.linalg.inv(correlations)) * z).sum(axis=-1) - np.log(spreads).sum(axis=-1)
+    total -= 0.5 * np.linalg.slogdet(2 * np.pi * correlations)[1][:, None]
+    for d, unknown in enumerate(regression.personal):
+        if unknown.prior:
+            total += unknown.prior.scipy.logpdf(effects[..., d])
+    return total
+
+
+class _Proposal:
+    """An approximation to p(u | y, φ): a quadratic log-likelihood times the population, adjusted to fit some draws."""
+
+    def __init__(self, conditioned: ConditionedModel, draws: Draw) -> None:
+        self.regression = regression = conditioned.regression
+        self.mean = Draw(*(leaf.mean(axis=0) for leaf in draws))
+        self.information = by_unknown(
+            regression, *by_profile(conditioned.likelihood, regression.link_values(self.mean))
+        )
+        self.separate = gaussian([each.prior for each in regression.personal if each.prior])
+
+        # The likelihood of a near-perfect chooser is far from quadratic. The draws show how far.
+        steps = (Draw(*(leaf[start : start + 50] for leaf in draws)) for start in range(0, len(draws.shared), 50))
+        z = np.concatenate([_standardised(self._quadratic(some), some) for some in steps])
+        self.shift = z.mean(axis=0)
+        scatter = np.einsum("spd,spe->pde", z - self.shift, z - self.shift)
+        self.shape = np.linalg.cholesky((scatter + _SHRINKAGE * np.eye(z.shape[-1])) / (len(z) + _SHRINKAGE))
+
+    def points(self, draws: Draw, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+        """Effects `[point, draw, participant, effect]` and their log-density. The first point is the draw's own."""
+        base = self._quadratic(draws)
+        own = _times(np.linalg.inv(self.shape), _standardised(base, draws) - self.shift)
+        noise = rng.standard_normal((POINTS - 1, *own.shape))
+        proposed = base.centre + _times(base.root, self.shift + _times(self.shape, noise))
+        squares = np.concatenate([own[None], noise]) ** 2 + np.log(2 * np.pi)
+        log_density = -0.5 * squares.sum(axis=-1) + _log_det(base.inverse_root) - _log_det(self.shape)
+        return np.concatenate([draws.personal.swapaxes(1, 2)[None], proposed]), log_density
+
+    def _quadratic(self, draws: Draw) -> _Gaussian:
+        information, (centres, widths) = self.information, self.separate
+        spreads, correlations = _population(self.regression, draws)
+        n_random = spreads.shape[-1]
+        precision = np.tile(information.personal, (len(spreads), 1, 1, 1))
+        precision[..., :n_random, :n_random] += np.linalg.inv(correlations)[:, None] / (
+            spreads[..., None] * spreads[..., None, :]
+        )
+        precision[..., n_random:, n_random:] += np.diag(widths**-2)
+        linear = information.personal_score + _times(information.personal, self.mean.personal.T)
+        linear = linear - np.tensordot(draws.shared - self.mean.shared, information.cross, (1, 2))
+        linear[..., n_random:] += centres / widths**2
+        inverse_root = np.linalg.cholesky(precision).swapaxes(-1, -2)
+        root = np.linalg.inv(inverse_root)
+        return _Gaussian(_times(root, _times(root.swapaxes(-1, -2), linear)), root, inverse_root)
+
+
+def _standardised(base: _Gaussian, draws: Draw) -> np.ndarray:
+    return _times(base.inverse_root, draws.personal.swapaxes(1, 2) - base.centre)
+
+
+def _times(matrices: np.ndarray, vectors: np.ndarray) -> np.ndarray:
+    return np.einsum("...de,...e->...d", matrices, vectors)
+
+
+def _log_det(triangular: np.ndarray) -> np.ndarray:
+    return np.log(np.einsum("...ii->...i", triangular)).sum(axis=-1)

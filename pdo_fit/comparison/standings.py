@@ -1,0 +1,71 @@
+"""Rank models on their held-out scores, and say no more than the scores allow."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+
+from pdo_fit.comparison.psis import Scores
+from pdo_fit.errors import listed
+
+# Models with the same likelihood can differ by this many nats through their priors and Monte Carlo error alone.
+SMALL = 4.0
+MOST_UNRELIABLE = 0.25  # the share of units with a bad Pareto k past which two models are not ranked
+
+
+def standings(scores: Mapping[str, Scores], trusted: bool) -> pd.DataFrame:
+    """One row a model, the highest score first. Differences are from that one."""
+    names = sorted(scores, key=lambda name: -scores[name].elpd.sum())
+    top, rows = scores[names[0]], []
+    for name in names:
+        own = scores[name]
+        rows.append(
+            {
+                "model": name,
+                "elpd": own.elpd.sum(),
+                "se": _standard_error(own.elpd),
+                "elpd_diff": (own.elpd - top.elpd).sum(),
+                "se_diff": _standard_error(own.elpd - top.elpd),
+                "p_loo": (own.fitted - own.elpd).sum(),
+                "bad_k": int((~own.reliable).sum()),
+                "standing": _against(top, own) if trusted else "undecided",
+            }
+        )
+    rest = {row["standing"] for row in rows[1:]}
+    rows[0]["standing"] = "tied" if "tied" in rest else "undecided" if "undecided" in rest else "best"
+    return pd.DataFrame(rows)
+
+
+def _standard_error(terms: np.ndarray) -> float:
+    return float(np.sqrt(len(terms) * terms.var(ddof=1))) if len(terms) > 1 else np.nan
+
+
+def _against(top: Scores, own: Scores) -> str:
+    """A standing has to hold both with and without the units whose scores are unreliable."""
+    lead, reliable = top.elpd - own.elpd, top.reliable & own.reliable
+    if 1 - reliable.mean() > MOST_UNRELIABLE or reliable.sum() < 2 or not np.isfinite(lead).all():
+        return "undecided"
+    return {(1, 1): "worse", (0, 0): "tied"}.get((_sign(lead), _sign(lead[reliable])), "undecided")
+
+
+def _sign(lead: np.ndarray) -> int:
+    """0 unless the whole of the total's 95% interval lies beyond a small difference."""
+    margin = SMALL + stats.t.ppf(0.975, len(lead) - 1) * _standard_error(lead)
+    return int(np.sign(lead.sum())) if abs(lead.sum()) > margin else 0
+
+
+def in_words(by: str, table: pd.DataFrame) -> str:
+    """One sentence on what `standings` returned."""
+    tied, worse, undecided = (table[table["standing"] == each] for each in ("tied", "worse", "undecided"))
+    leader, parts = table["model"].iloc[0], []
+    if len(tied):
+        parts.append(f"it is a tie between {listed(tied['model'], 20)}")
+    elif not len(undecided):
+        parts.append(f"{leader} is best")
+    if len(worse):
+        gaps = (f"{row.model} (by {-row.elpd_diff:.1f} ± {row.se_diff:.1f})" for row in worse.itertuples())
+        parts.append(f"{listed(gaps, 20)} {'is' if len(worse) == 1 else 'are'} worse than {leader}")
+    if len(undecided):
+        parts.append(f"the scores are too unreliable to rank {listed(undecided['model'], 20)}")
+    return f"Predicting a left-out {by}, {'; '.join(parts)}."

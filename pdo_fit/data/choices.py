@@ -1,0 +1,112 @@
+"""`Choices`: trials that have been read and checked."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from pdo_fit.errors import Finding
+from pdo_fit.pomdp.task import Task
+
+NONE = -1  # the code of a move that was not made, or an observation that was not recorded
+MISSED = "a missed response cut the trial short"
+
+Topic = Literal["order", "sessions", "outcomes", "levels"]
+
+
+class Doubt(NamedTuple):
+    """Something that the data leave open, and that matters only to some models.
+
+    Attributes:
+        topic: What a model must depend on for it to matter: the `order` of trials, that of `sessions`, the `outcomes`,
+            or the `levels` of `column`.
+        refuses: Whether such a model refuses the data, or only warns.
+    """
+
+    topic: Topic
+    message: str
+    column: str = ""
+    refuses: bool = True
+
+
+class Encoded(NamedTuple):
+    """A column of actions or observations, and each one's place in `labels`."""
+
+    column: pd.Series
+    labels: tuple[str, ...]
+    codes: np.ndarray
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Choices:
+    """Trials that the task can produce, in the order in which each participant played them.
+
+    Attributes:
+        table: One row a trial: `participant`, `session` if there are sessions, `trial`, the conditions, any covariates,
+            and the moves under the task's own labels.
+        left_out: What was left out and why: the columns `participant`, `reason` and `trials`.
+    """
+
+    table: pd.DataFrame
+    left_out: pd.DataFrame = field(default_factory=lambda: pd.DataFrame(columns=["participant", "reason", "trials"]))
+    # The `file` and `line` of each trial, for messages.
+    _origin: pd.DataFrame | None = None
+    # The task that the trials were checked against.
+    _task: Task | None = None
+    # Remarks on how the files were read. A fit repeats them.
+    _findings: tuple[Finding, ...] = ()
+    _doubts: tuple[Doubt, ...] = ()
+    # The integer arrays that the reader made, by column.
+    _encoded: Mapping[str, Encoded] = field(default_factory=dict)
+    # For each of the user's headers, what it was read as.
+    _columns: tuple[tuple[str, str], ...] = ()
+    # What gave the order of sessions: their "names", the "file", or "files" that differ between participants.
+    _sessions_from: str = "names"
+
+    def __len__(self) -> int:
+        return len(self.table)
+
+    def __repr__(self) -> str:
+        return f"<Choices: {len(self):,} trials of {len(self.participants):,} participants>"
+
+    def __getstate__(self) -> dict[str, Any]:
+        # A task's functions may not pickle. The next model checks the trials against its own task.
+        return {**self.__dict__, "_task": None, "_encoded": {}}
+
+    @property
+    def participants(self) -> list[str]:
+        """The participants' names, in the table's order."""
+        return list(self.table["participant"].unique())
+
+    def _codes(self, stem: str, labels: tuple[str, ...], steps: range) -> np.ndarray:
+        """`[trial, step]`: each label's place in `labels`, or NONE."""
+        codes = np.full((len(self), len(steps)), NONE, np.int32)
+        for place, step in enumerate(steps):
+            if (name := f"{stem}_{step}") not in self.table:
+                continue
+            column, made = self.table[name], self._encoded.get(name)
+            # The user may have edited the table since it was read.
+            if made and made.labels == labels and made.column.equals(column):
+                codes[:, place] = made.codes
+            else:
+                codes[:, place] = pd.Index(labels).get_indexer(column)
+        return codes
+
+    def _take(self, rows: np.ndarray) -> "Choices":
+        """The same trials in another order. The index of `_origin` moves with them."""
+        origin = None if self._origin is None else self._origin.iloc[rows]
+        return replace(self, table=self.table.iloc[rows].reset_index(drop=True), _origin=origin, _encoded={})
+
+    def _places_in(self, moved: "Choices") -> np.ndarray | slice:
+        """Where each trial stands in `moved`, which holds the same trials, perhaps in another order."""
+        if self._origin is None or moved._origin is None or self._origin is moved._origin:
+            return slice(None)
+        return moved._origin.index.get_indexer(self._origin.index)
+
+    def _where(self, row: int) -> str:
+        """Where a trial came from, to open a message."""
+        if self._origin is None:
+            return f"Participant {self.table['participant'].iloc[row]}, trial {self.table['trial'].iloc[row]}"
+        return f"{self._origin['file'].iloc[row]}, line {self._origin['line'].iloc[row]}"

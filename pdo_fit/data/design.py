@@ -1,0 +1,97 @@
+"""Read the tables that go with choices: a design, and a table with one row a participant."""
+
+import numpy as np
+import pandas as pd
+
+from pdo_fit.data.conditions import read_condition
+from pdo_fit.data.tables.column_map import MOVE_COLUMN, SPELLINGS, name_columns, near_misses, usual_columns
+from pdo_fit.data.tables.files import read_sheet
+from pdo_fit.data.tables.reshape import refuse_repeats
+from pdo_fit.data.tables.rows import Problems, Rows, flags, names, numbers
+from pdo_fit.data.tables.text_column import TextColumn, spelling
+from pdo_fit.errors import listed
+from pdo_fit.files import PathLike
+from pdo_fit.pomdp.task import Task
+
+
+def read_design(source: PathLike | pd.DataFrame, task: Task) -> pd.DataFrame:
+    """Read a design: a row for each set of conditions, or with `trial` a schedule. Rows keep their order.
+
+    Conditions are floats, `repeats` and `trial` integers, `forced_1`, … booleans, and `participant` and `session`
+    text. Other columns are covariates.
+
+    Raises:
+        InputError: With all the table's problems.
+    """
+    problems = Problems()
+    forced = [f"forced_{step}" for step in range(1, task.horizon + 1)]
+    ours = ["participant", "session", "trial", "repeats", *task.conditions, *forced]
+    sheet = read_sheet(source, [*ours, *SPELLINGS])
+    named = name_columns(sheet, ours, problems, usual=usual_columns(task))
+    absent = [name for name in (*task.conditions, "repeats", "trial", forced[0]) if name not in named]
+    near_misses(sheet.name, named, [name for name in absent if name not in task.settings], ours, problems)
+    rows = Rows.of([(sheet, named)])
+
+    table = {}
+    for name in rows.columns:
+        if name in task.conditions:
+            table[name] = read_condition(rows, name, task, task.settings.get(name), problems)
+        elif name in ("participant", "session"):
+            table[name] = names(rows, name, problems).strings()
+        elif name in ("trial", "repeats"):
+            table[name] = numbers(rows, name, problems, whole=True)
+        elif name in forced:
+            table[name] = flags(rows, name, problems)
+        elif name.startswith("forced") and MOVE_COLUMN.fullmatch(name):
+            problems.add(f"{sheet.name}: there is a column {name}, but the task's moves are 1 to {task.horizon}.")
+        else:
+            table[name] = rows[name].typed()
+    if "repeats" in table:
+        problems.at(table["repeats"] < 0, lambda row: f"{rows.cell(row, 'repeats')}, but cannot be negative.")
+        if not table["repeats"].any():
+            problems.add(f"{sheet.name}: repeats is 0 on every row, so the design has no trials.")
+    if "trial" in table:
+        keys: list[str] = [name for name in ("participant", "session", "trial") if name in table]
+        refuse_repeats(rows, [table[name] for name in keys], ~np.isnan(table["trial"]), keys, problems)
+        if "repeats" in table and (table["repeats"] != 1).any():
+            problems.add(f"{sheet.name}: a design has repeats, or is a schedule with trial, but not both. Remove one.")
+    problems.stop()
+    return pd.DataFrame(table).astype({name: int for name in ("trial", "repeats") if name in table})
+
+
+def read_participant_table(
+    source: PathLike | pd.DataFrame, *, participant: str | None = None, repeats: bool = False
+) -> pd.DataFrame:
+    """Read a table with one row a participant, such as covariates or true parameters. Rows keep their order.
+
+    Args:
+        source: A file or a DataFrame.
+        participant: Another name that the participant's column may have.
+        repeats: Allow several rows a participant, as true values that differ between conditions need.
+
+    Raises:
+        InputError: With all the table's problems.
+    """
+    rows, who = participant_rows(source, participant, repeats)
+    others = {name: rows[name].typed() for name in rows.columns if name != "participant"}
+    return pd.DataFrame({"participant": who.strings(), **others})
+
+
+def participant_rows(
+    source: PathLike | pd.DataFrame, participant: str | None = None, repeats: bool = False
+) -> tuple[Rows, TextColumn]:
+    """The rows of `read_participant_table`, and whose each is."""
+    problems = Problems()
+    other = [participant] if participant else []
+    sheet = read_sheet(source, [*(name for name in SPELLINGS if not name.startswith(("trial", "session"))), *other])
+    present = participant is not None and spelling(participant) in map(spelling, sheet.headers)
+    named = name_columns(sheet, ["participant"], problems, {"participant": other[0]} if present else None)
+    if "participant" not in named:
+        problems.add(f"{sheet.name}: there is no participant column among {listed(sheet.headers)}. Add or rename one.")
+    problems.stop()
+    rows = Rows.of([(sheet, named)])
+    who = names(rows, "participant", problems)
+    if not repeats:
+        refuse_repeats(rows, [who.codes], ~who.blank(), ["participant"], problems)
+    problems.stop()
+    return rows, who

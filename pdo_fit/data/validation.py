@@ -1,0 +1,202 @@
+"""Check that the task's world can produce each trial, by filtering its possible states forwards."""
+
+from collections.abc import Iterator, Mapping
+from enum import IntEnum
+from typing import NamedTuple
+
+import numpy as np
+
+from pdo_fit.data.choices import NONE
+from pdo_fit.data.tables.labels import UNKNOWN
+from pdo_fit.data.tables.reshape import Trials
+from pdo_fit.data.tables.rows import Problems
+from pdo_fit.data.tables.text_column import groups
+from pdo_fit.errors import listed
+from pdo_fit.pomdp.compiled import DYNAMICS, Context
+from pdo_fit.pomdp.task import Task
+
+_PLAIN = 64  # the most sets of conditions that a task evaluates without compiling
+_MANY = 20_000  # from this many sets of conditions, compiling is quicker
+_CELLS = 2**22  # the size of the largest array in one batch
+
+
+class Ending(IntEnum):
+    COMPLETE = 0
+    MISSED = 1
+    UNREAD = 2  # a label or a condition has been refused already
+    AFTER_END = 3
+    UNAVAILABLE = 4
+    IMPOSSIBLE = 5
+    UNRECORDED = 6
+
+
+class Paths(NamedTuple):
+    """Distinct trials. A walk fills in `outcome` and the `step` at which it arose, and cuts the moves short there."""
+
+    actions: np.ndarray
+    observations: np.ndarray
+    outcome: np.ndarray
+    step: np.ndarray
+    certain: np.ndarray
+
+
+class Checked(NamedTuple):
+    """The `[trial, step]` actions and observations that count.
+
+    Attributes:
+        missed: Which trials a missed response cut short.
+        certain: The observation after each trial's last move where only one was possible, and otherwise NONE.
+    """
+
+    actions: np.ndarray
+    observations: np.ndarray
+    missed: np.ndarray
+    certain: np.ndarray
+
+
+def check(trials: Trials, conditions: Mapping[str, np.ndarray], task: Task, problems: Problems) -> Checked:
+    """Add a problem for each trial that the task cannot produce."""
+    needs = set(task.compiled.needs(*DYNAMICS, "between", "available", world=True))
+    needs |= {default for name in needs if isinstance(default := task.compiled.quantities[name].default, str)}
+    values = {name: column for name, column in conditions.items() if name in needs}
+    group, first = groups([*values.values(), *trials.actions.T, *trials.observations.T], len(trials.rows))
+    values = {name: column[first] for name, column in values.items()}
+    paths = Paths(trials.actions[first], trials.observations[first], *np.zeros((3, len(first)), np.int32))
+    for column in values.values():
+        paths.outcome[np.isnan(column)] = Ending.UNREAD
+    for batch, which, distinct in _batches(values, paths.outcome == Ending.COMPLETE, task):
+        _walk(task, paths, batch, which, distinct)
+
+    def describe(trial: int) -> str:
+        path = group[trial]
+        return _explain(trials, trial, paths, path, {name: column[path] for name, column in values.items()}, task)
+
+    for outcome in (Ending.AFTER_END, Ending.UNAVAILABLE, Ending.IMPOSSIBLE, Ending.UNRECORDED):
+        remedy = "Correct the file, or the task's settings if they are not the experiment's."
+        problems.at((paths.outcome == outcome)[group], describe, remedy)
+    steps = slice(task.horizon + 1)
+    missed = (paths.outcome == Ending.MISSED)[group]
+    return Checked(paths.actions[group, steps], paths.observations[group, steps], missed, paths.certain[group])
+
+
+def _batches(
+    values: Mapping[str, np.ndarray], usable: np.ndarray, task: Task
+) -> Iterator[tuple[np.ndarray, np.ndarray, dict[str, np.ndarray]]]:
+    """Some paths, which set of conditions each has, and those sets."""
+    places = np.flatnonzero(usable)
+    which, first = groups((column[places] for column in values.values()), len(places))
+    order = np.argsort(which, kind="stable")
+    first, places, which = places[first], places[order], which[order]
+    size = max(
+        1, _CELLS // (task.compiled.n_states * max(task.compiled.n_states, len(task.observations)) * len(task.actions))
+    )
+    start = 0
+    while start < len(places):
+        low = which[start]
+        stop = min(start + size, np.searchsorted(which, low + (_PLAIN if len(first) < _MANY else size)))
+        sets = first[low : which[stop - 1] + 1]
+        yield places[start:stop], which[start:stop] - low, {name: column[sets] for name, column in values.items()}
+        start = stop
+
+
+def _walk(task: Task, paths: Paths, batch: np.ndarray, which: np.ndarray, conditions: dict[str, np.ndarray]) -> None:
+    # Parameters lie inside their supports, where they rule out nothing that another value would allow.
+    inside = {name: each.link.inverse(each.centre) for name, each in task.parameters.items()}
+    values = task.compiled.complete({**inside, **conditions})
+    sets = which[-1] + 1
+    can = {
+        name: np.moveaxis(np.broadcast_to(array > 0, (*array.shape[:-1], sets)), -1, 0)
+        for name, array in task.compiled.dynamics(values, world=True, names=(*DYNAMICS, "between")).items()
+    }
+    states = can["initial"][which]
+    if "between" in can:
+        # Each trial is judged alone, so the one before may have ended in any state.
+        states = states | np.asarray(can["between"].any(axis=1))[which]
+    contexts: list[Context | None] = [Context()]
+    context = np.zeros(len(batch), int)
+    going = np.ones(len(batch), bool)
+
+    def halt(where: np.ndarray, outcome: Ending, step: int) -> None:
+        where = where & going
+        paths.outcome[batch[where]], paths.step[batch[where]] = outcome, step
+        going[where] = False
+        if outcome <= Ending.MISSED:
+            paths.actions[batch[where], step:] = paths.observations[batch[where], step:] = NONE
+
+    for step in range(task.first_observation is None, paths.actions.shape[1]):
+        action, seen = paths.actions[batch, step], paths.observations[batch, step]
+        if step:
+            offered = _offered(task, contexts, values, sets)[context, :, which]
+            over = ~offered.any(axis=1)
+            taken = np.maximum(action, 0)
+            later = (paths.actions[batch, step:] != NONE).any(axis=1)
+            halt(over & ~later, Ending.COMPLETE, step)
+            halt(over & (action >= 0), Ending.AFTER_END, step)
+            halt(~over & (action == NONE), Ending.MISSED, step)
+            halt(action == UNKNOWN, Ending.UNREAD, step)
+            halt(~over & ~offered[np.arange(len(batch)), taken], Ending.UNAVAILABLE, step)
+            going_on = ~over
+            states = (states[:, :, None] & can["transition"][which, taken]).any(axis=1)
+            joint = states[:, :, None] & can["observation"][which, taken]
+        else:
+            joint = states[:, :, None] & can["first_observation"][which]
+            going_on = going
+        halt(seen == UNKNOWN, Ending.UNREAD, step)
+        possible = joint.any(axis=1)
+        paths.certain[batch[going]] = np.where(possible.sum(axis=1) == 1, possible.argmax(axis=1), NONE)[going]
+        unrecorded = going & (seen == NONE) & ((action != NONE) | (step == 0))
+        followed = (paths.actions[batch, step + 1 : step + 2] != NONE).any(axis=1)
+        halt(unrecorded & followed & (possible.sum(axis=1) > 1), Ending.UNRECORDED, step)
+        # Where only one observation is possible, a blank can mean nothing else.
+        seen = np.where(seen < 0, possible.argmax(axis=1), seen)
+        paths.observations[batch[going & followed & unrecorded], step] = seen[going & followed & unrecorded]
+        halt((action != NONE if step else going) & ~possible[np.arange(len(batch)), seen], Ending.IMPOSSIBLE, step)
+        states = joint[np.arange(len(batch)), :, seen]
+
+        going_on = going_on & going
+        move, first = groups([np.where(going_on, context, -1), action, seen], len(batch))
+        after = [
+            task.compiled.advance(before, task.actions[action[row]] if step else None, task.observations[seen[row]])
+            if going_on[row] and (before := contexts[context[row]]) is not None
+            else None
+            for row in first
+        ]
+        places = {each: place for place, each in enumerate(dict.fromkeys(after))}
+        contexts, context = list(places), np.array([places[each] for each in after])[move]
+
+
+def _offered(task: Task, contexts: list[Context | None], values: Mapping[str, np.ndarray], sets: int) -> np.ndarray:
+    """`[context, action, set of conditions]`. A trial is over where nothing is on offer."""
+    offered = np.zeros((len(contexts), len(task.actions), sets), bool)
+    for place, each in enumerate(contexts):
+        for name, offers in (task.compiled.offers(each, values) if each is not None else {}).items():
+            offered[place, task.actions.index(name)] = offers
+    return offered
+
+
+def _explain(trials: Trials, trial: int, paths: Paths, path: int, values: Mapping[str, float], task: Task) -> str:
+    outcome, step = paths.outcome[path], paths.step[path]
+    actions, observations = paths.actions[path], paths.observations[path]
+    moves = [
+        ":".join([task.actions[action]] * int(action >= 0) + [task.observations[seen]] * int(seen >= 0))
+        for action, seen in zip(actions[:step], observations[:step], strict=True)
+    ]
+    after = f" after {' '.join(filter(None, moves))}" if any(moves) else ""
+    needs = (
+        task.compiled.needs("available")
+        if outcome == Ending.UNAVAILABLE
+        else task.compiled.needs(*DYNAMICS, world=True)
+    )
+    full = task.compiled.complete(values)
+    given = listed(f"{name} is {full[name]:g}" for name in needs if name in task.conditions)
+    given = f", where {given}" if given else ""
+    if outcome == Ending.AFTER_END:
+        why = f", at the task's horizon of {task.horizon}" if step > task.horizon else ""
+        return f"{trials.cell(trial, step, 'action')}, but the trial has ended{after}{why}."
+    if outcome == Ending.UNAVAILABLE:
+        return f"{trials.cell(trial, step, 'action')}, but {task.actions[actions[step]]} is not on offer{after}{given}."
+    cell = trials.cell(trial, step, "observation")
+    if outcome == Ending.UNRECORDED:
+        return f"{cell}, but the next move depends on what was seen."
+    cause = f"the action {task.actions[actions[step]]}" if step else "the start of a trial"
+    return f"{cell}, but {cause} cannot give {task.observations[observations[step]]}{after}{given}."

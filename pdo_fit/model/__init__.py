@@ -1,0 +1,1 @@
+"""The statistical model. In: formulas, priors and choices. Out: a `ConditionedModel`, checked for identifiability."""

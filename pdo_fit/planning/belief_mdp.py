@@ -1,0 +1,165 @@
+"""A belief graph with numbers on it: what an agent needs in order to plan."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from pdo_fit.planning.belief_graph import IMPOSSIBLE, Graph, Level
+from pdo_fit.planning.numerics import contract, entropy, namespace, normalised, stack
+from pdo_fit.pomdp.parameters import Array
+
+# Up to this many entries, a dense matrix product beats gathering each node's children.
+_DENSE = 512
+
+
+class ByNode(NamedTuple):
+    """One array for each node of a level, with repeats stored once."""
+
+    distinct: list[Array]
+    which: np.ndarray
+
+    def stacked(self) -> Array:
+        """`[node, ...]`, where the first axis has length 1 if all nodes agree."""
+        return self.distinct[0][None] if len(self.distinct) == 1 else stack(self.distinct)[self.which]
+
+
+@dataclass(frozen=True, eq=False)
+class Step:
+    """The nodes of one step. Arrays are `[node, action, batch]` unless noted; an axis of length 1 broadcasts."""
+
+    level: Level
+    dynamics: Mapping[str, Array]
+    in_use: Mapping[str, Array]  # equal to `dynamics` for the actions on offer here
+    belief: Array  # [node, state, batch]
+    state_utility: ByNode  # each [state, action, batch]
+    available: Array
+    log_prior: Array
+    # `[node of the next level, batch]`: whether anything is on offer there. None if something always is.
+    goes_on: Array | None
+
+    @cached_property
+    def predicted(self) -> Array:
+        """`P(s' | h, a)`: `[node, action, state, batch]`."""
+        return contract("ns,ast->nat", self.belief, self.in_use["transition"])
+
+    @cached_property
+    def outcome(self) -> Array:
+        """`P(o | h, a)`: `[node, action, observation, batch]`."""
+        return contract("nat,ato->nao", self.predicted, self.in_use["observation"])
+
+    @cached_property
+    def utility(self) -> Array:
+        """`E[utility | h, a]`."""
+        if len(self.state_utility.distinct) == 1:
+            return contract("ns,sa->na", self.belief, self.state_utility.distinct[0])
+        return contract("ns,nsa->na", self.belief, self.state_utility.stacked())
+
+    @cached_property
+    def information(self) -> Array:
+        """The mutual information between the next state and the next observation."""
+        # Logarithms are dear, so only the span of the actions and observations that can occur here is worked out.
+        possible = (self.level.child != IMPOSSIBLE).any(axis=0)
+        actions, seen = (slice(each.min(), each.max() + 1) for each in np.nonzero(possible))
+        predicted, observation = self.predicted[:, actions], self.in_use["observation"][actions, :, seen]
+        outcome, noise = contract("nat,ato->nao", predicted, observation), entropy(observation, axis=2)
+        gain = entropy(outcome, axis=2) - contract("nat,at->na", predicted, noise)
+        return namespace(gain).pad(gain, [(0, 0), (actions.start, len(possible) - actions.stop), (0, 0)])
+
+    @cached_property
+    def transition_entropy(self) -> Array:
+        """`E H(S' | S, a)`."""
+        return contract("ns,as->na", self.belief, entropy(self.in_use["transition"], axis=2))
+
+    def expect(self, later: Array) -> Array:
+        """`sum_o P(o | h, a) * later(h, a, o)`, for `later` on the next level's `[node, batch]`; 0 where trials end."""
+        if self.goes_on is not None:
+            later = namespace(self.goes_on, later).where(self.goes_on, later, 0.0)
+        child = self.level.child
+        n_nodes, n_actions, _ = child.shape
+        if isinstance(self.outcome, np.ndarray) and n_nodes * n_actions * len(later) <= _DENSE:
+            leads_to = child[..., None] == np.arange(len(later))
+            return contract("nam,m->na", np.einsum("naoz,naom->namz", self.outcome, leads_to), later)
+        # Most observations cannot follow a given action, so only as many are gathered as any action has.
+        live = np.argsort(child < 0, axis=2, kind="stable")[..., : (child >= 0).sum(axis=2).max()]
+        index = (np.arange(n_nodes)[:, None, None], np.arange(n_actions)[:, None], live)
+        weight = self.outcome[index] * (child[index] >= 0)[..., None]
+        return (weight * later[child[index].clip(0)]).sum(axis=2)
+
+
+@dataclass(frozen=True, eq=False)
+class BeliefMDP:
+    """Every step of a trial, and the probability of starting at each node of the first: `[node, batch]`."""
+
+    steps: tuple[Step, ...]
+    start: Array
+
+
+def state_utility(dynamics: Mapping[str, Array], utility: Array) -> Array:
+    """`E[utility | s, a]` as `[state, action, batch]`, from `[a, s, s', o, batch]` with any axis of length 1."""
+    axes = "".join(axis for axis, size in zip("asto", utility.shape, strict=False) if size > 1)
+    squeezed = utility.reshape(*(n for n in utility.shape[:-1] if n > 1), -1)
+    if "s" not in axes:
+        on_arrival = contract(f"ato,{axes}->at", dynamics["observation"], squeezed)
+        return contract("ast,at->sa", dynamics["transition"], on_arrival)
+    kept = "sa" + "".join(axis for axis in "to" if axis in axes)
+    chance = contract(f"ast,ato->{kept}", dynamics["transition"], dynamics["observation"])
+    return contract(f"{kept},{axes}->sa", chance, squeezed)
+
+
+def assemble(
+    graph: Graph,
+    dynamics: Mapping[str, Array],
+    in_use: Sequence[Mapping[str, Array]],
+    utilities: Sequence[ByNode],
+    available: Sequence[Array],
+    log_priors: Sequence[Array],
+    ends_without_offer: bool = True,
+) -> BeliefMDP:
+    """Put numbers on a graph.
+
+    Beliefs are the graph's own where the dynamics are constants, and recomputed otherwise. A trial ends at a node
+    where its conditions offer no action.
+    """
+    constant = graph.one_probe and all(
+        isinstance(array, np.ndarray) and array.shape[-1] == 1 for array in dynamics.values()
+    )
+    mass = dynamics["initial"][None]
+    if "first_observation" in dynamics:
+        seen = np.flatnonzero(graph.root >= 0)
+        mass = _gathered(mass * dynamics["first_observation"].swapaxes(0, 1)[seen], graph.root[seen])
+    start = mass.sum(axis=1)
+
+    later = zip(graph.levels[1:], available[1:], strict=True)
+    goes_on = [_any_offer(level, mask) if ends_without_offer else None for level, mask in later] + [None]
+    steps: list[Step] = []
+    for level, own, *numbers in zip(graph.levels, in_use, utilities, available, log_priors, goes_on, strict=True):
+        if steps and not constant:
+            node, action, seen = edges = np.nonzero(steps[-1].level.child >= 0)
+            mass = steps[-1].predicted[node, action] * steps[-1].in_use["observation"].swapaxes(1, 2)[action, seen]
+            mass = _gathered(mass, steps[-1].level.child[edges])
+        steps.append(
+            Step(level, dynamics, own, level.belief[..., None] if constant else normalised(mass, axis=1), *numbers)
+        )
+    return BeliefMDP(tuple(steps), start)
+
+
+def _any_offer(level: Level, available: Array) -> Array | None:
+    offers = available.any(axis=1)
+    if isinstance(offers, np.ndarray) and offers.all():
+        return None
+    return namespace(offers).broadcast_to(offers, (len(level), offers.shape[-1]))
+
+
+def _gathered(mass: Array, node: np.ndarray) -> Array:
+    """Sum `[edge, state, batch]` over the edges into each node.
+
+    All of them give the same belief, but any one of them may have probability 0 in some trial of the batch.
+    """
+    total = namespace(mass).zeros((node.max() + 1, *mass.shape[1:]))
+    if isinstance(total, np.ndarray):
+        np.add.at(total, node, mass)
+        return total
+    return total.at[node].add(mass)

@@ -1,0 +1,152 @@
+"""`CompiledTask`: a task's arrays and rules, evaluated for a batch of trials."""
+
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from pdo_fit.errors import InputError, require_known
+from pdo_fit.pomdp import arrays, validation
+from pdo_fit.pomdp.arrays import Values, arguments, call
+from pdo_fit.pomdp.editions import edition_of
+from pdo_fit.pomdp.parameters import Array, Quantity
+
+if TYPE_CHECKING:
+    from pdo_fit.pomdp.task import Task
+
+History = tuple[tuple[str | None, str], ...]
+DYNAMICS = ("initial", "first_observation", "transition", "observation")
+
+
+class Context(NamedTuple):
+    """All that the task's rules can know of a history. `history` stays empty unless a rule asks for it."""
+
+    step: int = 0
+    memory: Hashable = None
+    history: History = ()
+
+
+class CompiledTask:
+    """What the rest of the package asks of a task, as `task.compiled`. Arrays have a last axis over the batch."""
+
+    def __init__(self, task: "Task") -> None:
+        self.task = task
+        self.without_learning = task
+        rules = (task.utility, task.available, task.ends, task.prior_policy)
+        self.keeps_history = any("history" in arguments(rule) for rule in rules)
+        self._checked_edition: object = None
+
+    def check(self) -> None:
+        """Refuse a task that is not a POMDP."""
+        require_known(self.task.believed, [*DYNAMICS, "between"], "believed array")
+        validation.declarations(self.task)
+        validation.shapes(self.task)
+        for world in (True, False):
+            validation.distributions(self.dynamics(self.complete({}), world, (*DYNAMICS, "between")))
+
+    def edition(self) -> object:
+        """What to look graphs and compiled code up by: it changes when anything that the task's functions read does."""
+        edition = edition_of(self.task)
+        if self._checked_edition is not edition:
+            for cached in ("quantities", "n_states"):
+                self.__dict__.pop(cached, None)
+            self.check()
+            self._checked_edition = edition
+        return edition
+
+    @property
+    def options(self) -> Mapping[str, Any] | None:
+        """A built-in task's options, from which a stored fit can make it again. None for a user's own task."""
+        return self.task.origin.options if self.task.origin else None
+
+    @cached_property
+    def quantities(self) -> dict[str, Quantity]:
+        return {**self.task.conditions, **self.task.parameters}
+
+    @cached_property
+    def n_states(self) -> int:
+        return len(arrays.evaluate(self.task.initial, self.complete({})))
+
+    @property
+    def states(self) -> list[str]:
+        return [str(name) for name in self.task.states] or [f"s{i}" for i in range(self.n_states)]
+
+    @property
+    def counts(self) -> Mapping[str, np.ndarray]:
+        return self.task.learning.counts if self.task.learning else {}
+
+    @property
+    def carries_state(self) -> bool:
+        return self.source("between", world=False) is not None or bool(self.task.learning and self.task.learning.state)
+
+    @property
+    def drifts(self) -> bool:
+        return bool(self.task.learning and self.task.learning.habit)
+
+    def complete(self, values: Values) -> dict[str, Array]:
+        """`values`, with the setting or default of every quantity that it leaves out."""
+        known = {**self.task.settings, **values}
+        full = {name: known.get(name, quantity.default) for name, quantity in self.quantities.items()}
+        return {**known, **{name: full[value] if isinstance(value, str) else value for name, value in full.items()}}
+
+    def source(self, name: str, world: bool) -> Any:
+        return getattr(self.task, name) if world else self.task.believed.get(name, getattr(self.task, name))
+
+    def needs(self, *names: str, world: bool = False) -> tuple[str, ...]:
+        """The quantities that the named arrays or rules take."""
+        taken = {argument for name in names for argument in arguments(self.source(name, world))}
+        return tuple(name for name in self.quantities if name in taken)
+
+    def depends_on(self, *names: str) -> set[str]:
+        """The quantities that the agent's named arrays or rules take, and any that their defaults follow."""
+        needs = self.needs(*names)
+        return {*needs, *(default for name in needs if isinstance(default := self.quantities[name].default, str))}
+
+    def dynamics(self, values: Values, world: bool = False, names: Sequence[str] = DYNAMICS) -> dict[str, Array]:
+        """The world's probability arrays, or the agent's."""
+        sources = {name: self.source(name, world) for name in names}
+        return {name: arrays.evaluate(source, values) for name, source in sources.items() if source is not None}
+
+    def utility(self, context: Context, values: Values) -> Array:
+        """`[a, s, s', o, batch]`, where any axis may have length 1."""
+        utility = arrays.evaluate(self.task.utility, values, context._asdict())
+        utility = utility[:, None] if utility.ndim == 4 else utility
+        validation.utility(self.task, utility)
+        return utility
+
+    def offers(self, context: Context, values: Values) -> dict[str, Array]:
+        """The actions that some trial offers in this context, and whether each trial of the batch does."""
+        if self.task.available is None:
+            return dict.fromkeys(self.task.actions, True)
+        try:
+            offers = call(self.task.available, {**values, **context._asdict()})
+        except (ValueError, TypeError) as error:
+            raise InputError(
+                f"The task's `available` failed: {error}\nIt gets each condition for many trials at once, so return a "
+                "dict such as {'stay': True, 'ask': can_ask == 1} in place of using `if` on a condition."
+            ) from error
+        require_known(offers, self.task.actions, "action", "available")
+        if not offers and not context.step:
+            raise InputError("The task offers no action at move 1. Let `available` offer at least one there.")
+        return dict(offers) if isinstance(offers, Mapping) else dict.fromkeys(offers, True)
+
+    def advance(self, context: Context, action: str | None, observation: str) -> Context | None:
+        """The context after a move (or, with no action, after the first observation), or None if the trial is over."""
+        after = Context(
+            context.step + (action is not None),
+            self.task.remember(context.memory, action, observation) if self.task.remember else None,
+            (*context.history, (action, observation)) if self.keeps_history else (),
+        )
+        if action is None:
+            return after
+        move = {"action": action, "observation": observation, **after._asdict()}
+        return None if after.step == self.task.horizon or (self.task.ends and call(self.task.ends, move)) else after
+
+    @cached_property
+    def unmerged(self) -> "Task":
+        """The same task, with a decision node for every history."""
+        task = replace(self.task)
+        task.compiled.keeps_history = True
+        return task

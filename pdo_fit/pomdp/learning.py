@@ -1,0 +1,85 @@
+"""What an agent carries from one trial to the next, as plain data."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from pdo_fit.errors import InputError, require_known
+from pdo_fit.pomdp.parameters import Array, Parameter
+from pdo_fit.pomdp.test_values import varied
+
+HAZARD = Parameter(0.1, "probability", spread=1.5)
+COUNTS = {"prior_count": Parameter(1.0, "positive"), "count_increment": Parameter(1.0, "positive", spread=1.5)}
+_FORGETTING = Parameter(0.0, "probability")
+_HABIT_RATE = Parameter(0.2, "probability", spread=1.5)
+
+
+@dataclass(frozen=True, eq=False)
+class Learning:
+    """The arguments of `Task.with_learning`. Each of `counts` has its array's shape."""
+
+    state: bool
+    counts: Mapping[str, np.ndarray]
+    habit: bool
+    across_sessions: bool
+
+    @cached_property
+    def parameters(self) -> dict[str, Parameter]:
+        parts = [{"hazard": HAZARD}, {**COUNTS, "forgetting": _FORGETTING}, {"habit_rate": _HABIT_RATE}]
+        wanted = zip(parts, (self.state, self.counts, self.habit), strict=True)
+        return {name: parameter for part, on in wanted if on for name, parameter in part.items()}
+
+    @property
+    def free_if_identified(self) -> list[str]:
+        """The starting counts stay fixed, as only their ratio to the increment matters."""
+        own = [name for name in ("hazard", "count_increment", "habit_rate") if name in self.parameters]
+        return own + ["stickiness"] * self.habit
+
+    @property
+    def as_json(self) -> dict[str, Any]:
+        return {
+            "state": self.state,
+            "counts": {name: start.tolist() for name, start in self.counts.items()},
+            "habit": self.habit,
+            "across_sessions": self.across_sessions,
+        }
+
+
+def learning_for(task: Any, state: Any, counts: Any, habit: Any, across_sessions: Any) -> Learning:
+    for name, value in (("state", state), ("habit", habit), ("across_sessions", across_sessions)):
+        if not isinstance(value, bool):
+            raise InputError(f"In the learning, {name} must be true or false, not {value!r}.")
+    if state and task.compiled.source("between", world=False) is not None:
+        raise InputError(f"In {task.name} the agent already carries the hidden state over. Leave `state` out.")
+    if not isinstance(counts, Mapping | None):
+        raise InputError('In the learning, counts must name arrays, as in {"observation": ["risky"]}.')
+    require_known(counts or {}, ["initial", "transition", "observation"], "array to learn")
+    starts = {name: _starting_counts(task, name, given) for name, given in sorted((counts or {}).items())}
+    return Learning(state, starts, habit, across_sessions)
+
+
+def _starting_counts(task: Any, name: str, given: Any) -> np.ndarray:
+    possible: Array = varied(task, [name], world=True)[name].any(axis=-1)
+    given = [given] if isinstance(given, str) else given
+    by_action = name != "initial" and isinstance(given, list | tuple) and all(isinstance(a, str) for a in given)
+    if given is True or by_action:
+        # The agent knows which observations an action can bring, but not from which states.
+        start = np.ones(possible.shape) * (possible.any(axis=1, keepdims=True) if name == "observation" else 1)
+        if by_action:
+            require_known(given, task.actions, "action", f"The counts of {name}")
+            start *= np.isin(task.actions, given)[:, None, None]
+    else:
+        try:
+            start = np.array(given, float)
+        except (ValueError, TypeError):
+            start = np.zeros(0)
+    if start.shape != possible.shape or not (np.isfinite(start) & (start >= 0)).all() or not start.any():
+        forms = "true," if name == "initial" else "true, a list of actions,"
+        raise InputError(
+            f"The counts of {name} must be {forms} or starting counts of "
+            f"the shape {possible.shape} that are not negative and not all 0."
+        )
+    return start

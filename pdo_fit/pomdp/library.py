@@ -1,0 +1,48 @@
+"""The decorator by which a built-in task registers itself."""
+
+import inspect
+from collections.abc import Callable
+from functools import lru_cache, wraps
+from typing import Any, Literal, get_args, get_origin
+
+from pdo_fit.errors import InputError, require_known
+from pdo_fit.pomdp.task import Origin, Task, with_origin
+
+TASKS: dict[str, Callable[..., Task]] = {}
+
+
+def built_in_task(build: Callable[..., Task]) -> Callable[..., Task]:
+    """Register a function from options to a `Task`, under the function's name.
+
+    An option has a default, and is a number, a `bool`, or a `Literal` of words. The function that results also takes
+    constant conditions as further keywords, and its task can be pickled and named in a stored fit.
+    """
+    signature = inspect.signature(build)
+
+    # Compiled code is looked up by the task's identity, so equal options give the same object.
+    @lru_cache(maxsize=None, typed=True)
+    def made_once(**options: Any) -> Task:
+        return with_origin(build(**options), Origin(factory, options))
+
+    @wraps(build)
+    def factory(*args: Any, **keywords: Any) -> Task:
+        conditions = {name: keywords.pop(name) for name in list(keywords) if name not in signature.parameters}
+        call = signature.bind(*args, **keywords)
+        call.apply_defaults()
+        options = {name: _checked(signature.parameters[name], value) for name, value in call.arguments.items()}
+        return made_once(**options).with_settings(**conditions)
+
+    more = inspect.Parameter("conditions", inspect.Parameter.VAR_KEYWORD, annotation=float)
+    factory.__signature__ = signature.replace(parameters=[*signature.parameters.values(), more])  # type: ignore[attr-defined]
+    TASKS[build.__name__] = factory
+    return factory
+
+
+def _checked(option: inspect.Parameter, value: Any) -> Any:
+    if option.annotation is bool:
+        if value not in (True, False):
+            raise InputError(f"{option.name} must be true or false, not {value!r}.")
+        return bool(value)
+    if get_origin(option.annotation) is Literal:
+        require_known([value], get_args(option.annotation), option.name)
+    return value

@@ -1,0 +1,218 @@
+"""`Task`: a finite POMDP whose arrays are functions of named parameters and conditions."""
+
+import json
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cache, cached_property
+from typing import Any, NamedTuple, SupportsIndex
+
+import numpy as np
+
+from pdo_fit.errors import InputError, require_known
+from pdo_fit.pomdp.compiled import CompiledTask
+from pdo_fit.pomdp.from_pymdp import Dependencies, flatten
+from pdo_fit.pomdp.learning import Learning, learning_for
+from pdo_fit.pomdp.parameters import Array, Condition, Parameter
+
+
+class Origin(NamedTuple):
+    """The call that made a built-in task."""
+
+    factory: Callable[..., "Task"]
+    options: Mapping[str, Any]
+
+
+@dataclass(frozen=True, eq=False, kw_only=True, repr=False)
+class Task:
+    """One trial of an experiment.
+
+    Each array is a constant, or a function whose arguments are named after the `parameters` and `conditions` that it
+    needs. A function gets one number for each, and returns nested lists or a `jax.numpy` array.
+
+    `utility`, `available`, `ends` and `prior_policy` may also name `step` (the moves made so far), `history` (the
+    (action, observation) pairs so far) and `memory` (what `remember` keeps). Naming `history` stops histories from
+    merging, so long trials should use `memory`.
+
+    Args:
+        actions: The actions' names.
+        observations: The observations' names.
+        horizon: The most moves in a trial.
+        initial: `[s]`, the probability of each hidden state.
+        transition: `[a, s, s']`.
+        observation: `[a, s', o]`.
+        utility: `[a, s', o]`, or `[a, s, s', o]`. An axis of length 1 stands for "whichever".
+        first_observation: `[s, o]`, if something is seen before the first move. Its action in a history is `None`.
+        between: `[s, s']`, if the state persists: from the end of one trial to the start of the next.
+        states: The hidden states' names, for outputs.
+        parameters: The participant's traits, by name.
+        conditions: The trial's settings, by name.
+        believed: The agent's own `initial`, `first_observation`, `transition`, `observation` or `between`, where they
+            differ.
+        available: Returns the names on offer, or a dict from each name to whether the conditions offer it. The trial
+            ends where nothing is on offer.
+        ends: Whether the trial stops after a move. It may name that move's `action` and `observation`.
+        remember: `(memory, action, observation) -> memory`, starting from `None`. Memories must be hashable.
+        prior_policy: Returns a log-weight for each action, in place of the habits.
+        aliases: Other spellings of labels, such as `{"center": "centre"}`.
+        columns: What files of this task usually call our columns, such as `{"action_1": ["choice", "response"]}`.
+        name: What outputs call the task.
+        settings: Conditions held constant. See `with_settings`.
+        learning: What carries over between trials. See `with_learning`.
+    """
+
+    actions: Sequence[str]
+    observations: Sequence[str]
+    horizon: int
+    initial: Any
+    transition: Any
+    observation: Any
+    utility: Any
+    first_observation: Any = None
+    between: Any = None
+    states: Sequence[str] = ()
+    parameters: Mapping[str, Parameter] = field(default_factory=dict)
+    conditions: Mapping[str, Condition] = field(default_factory=dict)
+    believed: Mapping[str, Any] = field(default_factory=dict)
+    available: Callable[..., Any] | None = None
+    ends: Callable[..., bool] | None = None
+    remember: Callable[[Any, Any, str], Hashable] | None = None
+    prior_policy: Callable[..., Any] | None = None
+    aliases: Mapping[str, str] = field(default_factory=dict)
+    columns: Mapping[str, str | Sequence[str]] = field(default_factory=dict)
+    name: str = "custom"
+    settings: Mapping[str, float] = field(default_factory=dict)
+    learning: Learning | None = None
+    # An altered copy of a built-in task does not inherit this.
+    origin: Origin | None = field(default=None, init=False)
+
+    def __post_init__(self) -> None:
+        for labels in ("actions", "observations"):
+            object.__setattr__(self, labels, tuple(str(label) for label in getattr(self, labels)))
+        self.compiled.check()
+
+    def __repr__(self) -> str:
+        return f"<Task {self.name}: {', '.join(self.actions)}; up to {self.horizon} moves>"
+
+    def __reduce_ex__(self, protocol: SupportsIndex) -> str | tuple[Any, ...]:
+        """A built-in task is pickled as the call that makes it, since plain pickle cannot store its functions."""
+        if self.origin is None:
+            return super().__reduce_ex__(protocol)
+        learning = self.learning.as_json if self.learning else None
+        return _made_again, (self.origin, dict(self.settings), learning)
+
+    @classmethod
+    def from_arrays(
+        cls, initial: Array, transition: Array, observation: Array, utility: Array, horizon: int, **more: Any
+    ) -> "Task":
+        """A task from constant arrays. Labels are `a0`, `a1`, … and `o0`, `o1`, … unless `more` names them."""
+        if np.ndim(observation) != 3:
+            raise InputError(
+                f"observation must have the axes [action, state, observation], not {np.shape(observation)}."
+            )
+        n_actions, _, n_observations = np.shape(observation)
+        labels = {
+            "actions": [f"a{i}" for i in range(n_actions)],
+            "observations": [f"o{i}" for i in range(n_observations)],
+        }
+        given = {"initial": initial, "transition": transition, "observation": observation, "utility": utility}
+        fields: dict[str, Any] = {name: np.array(array, float) for name, array in given.items()} | labels | more
+        return cls(horizon=horizon, **fields)
+
+    @classmethod
+    def from_pymdp(
+        cls,
+        A: Any,
+        B: Any,
+        C: Any,
+        D: Any,
+        horizon: int,
+        *,
+        A_dependencies: Dependencies = None,
+        B_dependencies: Dependencies = None,
+        observe_first: bool = False,
+        C_time_axis: int | None = None,
+        **more: Any,
+    ) -> "Task":
+        """A task from pymdp's lists of arrays, without their batch axis.
+
+        Labels join the indices of the controlled factors, or of the modalities: `a2`, `o1_0_2`.
+
+        Args:
+            A: For each modality, `[outcome, *states]`.
+            B: For each factor, `[next state, *states, control]`.
+            C: For each modality, the utility of each outcome, or a table of them over the moves. None is all 0.
+            D: For each factor, its first state's probabilities. None is uniform.
+            horizon: The moves in a trial.
+            A_dependencies: For each modality, the factors of its state axes. Needed only if the shapes leave doubt.
+            B_dependencies: The same for each factor. By default it depends on itself alone.
+            observe_first: Whether the agent sees an outcome of its first state, before it moves.
+            C_time_axis: Which axis of a table in C counts the moves: 0 as in pymdp 1.0, or 1 as in earlier versions.
+                Needed only if the table is square.
+            **more: Other arguments of `Task`, such as `actions` for labels of your own.
+        """
+        flat = flatten(A, B, C, D, horizon, A_dependencies, B_dependencies, observe_first, C_time_axis)
+        return cls(horizon=horizon, **flat | more)
+
+    def with_settings(self, **conditions: float) -> "Task":
+        """The same task with some conditions held constant, so that they need no column."""
+        require_known(conditions, self.conditions, "condition")
+        for name, value in conditions.items():
+            self.conditions[name].check(name, value)
+        settings = {**self.settings, **{name: float(value) for name, value in conditions.items()}}
+        return self if settings == self.settings else _with_settings(self, tuple(settings.items()))
+
+    def with_prior_policy(self, prior_policy: Callable[..., Any], **parameters: Parameter) -> "Task":
+        """The same task with a prior policy of your own in place of the habits, and any parameters that it names."""
+        return replace(self, prior_policy=prior_policy, parameters={**self.parameters, **parameters})
+
+    def with_learning(
+        self,
+        *,
+        state: bool = False,
+        counts: Mapping[str, Any] | None = None,
+        habit: bool = False,
+        across_sessions: bool = True,
+    ) -> "Task":
+        """The same task, for an agent that learns from trial to trial. The world does not change.
+
+        Args:
+            state: The agent expects the hidden state to persist, or with probability `hazard` to be redrawn.
+            counts: For `initial`, `transition` or `observation`, the rows that are learned by Dirichlet counts: True
+                for all, a list of actions, or starting counts in the array's shape, with 0 throughout a known row.
+                This adds `prior_count`, which scales the starting counts, `count_increment` and `forgetting`.
+            habit: `stickiness` draws the habit towards a running mean of past choices, which moves at `habit_rate`.
+            across_sessions: If False, each session starts afresh, as each participant does.
+        """
+        return _with_learning(self, json.dumps(learning_for(self, state, counts, habit, across_sessions).as_json))
+
+    @cached_property
+    def compiled(self) -> CompiledTask:
+        """The form in which the rest of the package uses the task. It is not part of the public interface."""
+        return CompiledTask(self)
+
+
+def with_origin(task: Task, origin: Origin | None) -> Task:
+    """Mark a task that has just been made as a built-in one."""
+    object.__setattr__(task, "origin", origin)
+    return task
+
+
+@cache
+def _with_settings(task: Task, settings: tuple[tuple[str, float], ...]) -> Task:
+    # Compiled code is looked up by the task's identity, so equal requests get the same object.
+    settled = with_origin(replace(task, settings=dict(settings)), task.origin)
+    if task.compiled.without_learning is not task:
+        settled.compiled.without_learning = task.compiled.without_learning.with_settings(**dict(settings))
+    return settled
+
+
+@cache
+def _with_learning(task: Task, described: str) -> Task:
+    learner = with_origin(replace(task, learning=learning_for(task, **json.loads(described))), task.origin)
+    learner.compiled.without_learning = task.compiled.without_learning
+    return learner
+
+
+def _made_again(origin: Origin, settings: dict[str, float], learning: dict[str, Any] | None) -> Task:
+    task = origin.factory(**origin.options).with_settings(**settings)
+    return task.with_learning(**learning) if learning else task

@@ -1,0 +1,98 @@
+"""Refuse a task that is not a POMDP, in its author's terms."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from pdo_fit.errors import InputError, listed, require_known
+from pdo_fit.pomdp.arrays import arguments, evaluate
+from pdo_fit.pomdp.parameters import Array, Condition, Parameter
+
+MAX_HORIZON = 100
+_CONTEXT = {"step": 0, "memory": None, "history": ()}
+_RESERVED = {*_CONTEXT, "action", "observation", "participant", "session", "trial", "repeats"}
+_AXES = {
+    "initial": ("state",),
+    "first_observation": ("state", "observation"),
+    "transition": ("action", "state", "state"),
+    "observation": ("action", "state", "observation"),
+    "between": ("state", "state"),
+}
+
+
+def declarations(task: Any) -> None:
+    """Names are distinct, and every function asks only for what it can be given."""
+    if isinstance(task.horizon, bool) or not isinstance(task.horizon, int | np.integer):
+        raise InputError(f"horizon must be a whole number of moves, not {task.horizon!r}.")
+    if not 1 <= task.horizon <= MAX_HORIZON:
+        raise InputError(f"horizon must be between 1 and {MAX_HORIZON} moves, not {task.horizon}.")
+    for kind, labels in (("actions", task.actions), ("observations", task.observations)):
+        if not labels or len({label.casefold() for label in labels}) < len(labels):
+            raise InputError(f"{kind} must be a list of names that differ by more than letter case: {list(labels)}.")
+    for declared, cls in ((task.parameters, Parameter), (task.conditions, Condition)):
+        if wrong := [name for name, each in declared.items() if not isinstance(each, cls)]:
+            raise InputError(f"Declare {listed(wrong)} as pdo_fit.{cls.__name__}(default, support).")
+    if clash := (task.parameters.keys() & task.conditions.keys()) | (task.compiled.quantities.keys() & _RESERVED):
+        raise InputError(f"The name {listed(sorted(clash))} already has another meaning. Rename it in the task.")
+    numeric = [name for name, each in task.compiled.quantities.items() if not isinstance(each.default, str)]
+    followed = [each.default for each in task.compiled.quantities.values() if isinstance(each.default, str)]
+    require_known(followed, numeric, "quantity for a default to follow")
+    require_known(task.aliases.values(), [*task.actions, *task.observations], "label", "aliases")
+
+    context = [name for name in _CONTEXT if name != "memory" or task.remember]
+    allowed = {name: list(task.compiled.quantities) for name in _AXES}
+    allowed |= {name: [*task.compiled.quantities, *context] for name in ("utility", "prior_policy")}
+    allowed |= {"available": [*task.conditions, *context], "ends": ["action", "observation", *context]}
+    for name, known in allowed.items():
+        for source in (getattr(task, name), task.believed.get(name)):
+            require_known(arguments(source), known, "argument", f"The task's {name}")
+    if "first_observation" in task.believed and task.first_observation is None:
+        raise InputError("The agent believes in a first_observation, but the task has none. Add it to the task.")
+
+
+def shapes(task: Any) -> None:
+    """Every array has the axes that the labels and the initial distribution imply."""
+    values = task.compiled.complete({})
+    sizes = {"action": len(task.actions), "observation": len(task.observations), "state": task.compiled.n_states}
+    if len(set(task.compiled.states)) != task.compiled.n_states or len(task.compiled.states) != task.compiled.n_states:
+        raise InputError(f"states must be {task.compiled.n_states} different names, one for each entry of initial.")
+    for name, axes in _AXES.items():
+        wanted = tuple(sizes[axis] for axis in axes)
+        for source in (getattr(task, name), task.believed.get(name)):
+            if source is not None and (shape := evaluate(source, values).shape[:-1]) != wanted:
+                raise InputError(f"{name} must have the axes [{', '.join(axes)}], so the shape {wanted}, not {shape}.")
+
+
+def utility(task: Any, array: Array) -> None:
+    """A utility, as `CompiledTask.utility` returns it, fits the task's axes."""
+    wanted = (len(task.actions), task.compiled.n_states, task.compiled.n_states, len(task.observations))
+    if array.ndim != 5 or any(size not in (1, full) for size, full in zip(array.shape, wanted, strict=False)):
+        raise InputError(
+            f"utility must have the axes [action, state, observation], so the shape {(wanted[0], *wanted[2:])}, or "
+            "[action, state, next state, observation]. An axis may also have length 1."
+        )
+    if isinstance(array, np.ndarray) and not np.isfinite(array).all():
+        raise InputError("utility must be finite. To forbid an action, leave it out of `available`.")
+
+
+def _faulty_rows(array: Array) -> Array:
+    return ~((array >= 0).all(axis=-2) & (np.abs(array.sum(axis=-2) - 1) < 1e-6))
+
+
+def are_distributions(dynamics: Mapping[str, Array]) -> Array:
+    """`[batch]`: whether all rows of all the arrays are probability distributions."""
+    faults = [_faulty_rows(array).reshape(-1, array.shape[-1]).any(axis=0) for array in dynamics.values()]
+    return ~np.any(np.broadcast_arrays(*faults), axis=0)
+
+
+def distributions(dynamics: Mapping[str, Array]) -> None:
+    """Each array's rows are probability distributions, for every trial of the batch."""
+    for name, array in dynamics.items():
+        bad = _faulty_rows(array)
+        if bad.any():
+            *row, trial = np.argwhere(bad)[0]
+            raise InputError(
+                f"{name}{list(map(int, row)) or ''} must be probabilities that add up to 1, "
+                f"but is {array[(*row, slice(None), trial)].tolist()}."
+            )

@@ -1,0 +1,164 @@
+"""Prior and posterior predictive checks of choice rates.
+
+Each draw makes every recorded decision again, at the node and after the history in which the participant made it. So
+forced moves, missed responses and unequal sessions are the same in the data and in the replicates.
+"""
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from pdo_fit.errors import Finding, listed
+from pdo_fit.likelihood.choice import availability
+from pdo_fit.model.conditioned import ConditionedModel
+from pdo_fit.model.fisher import log_policy_at, summing
+from pdo_fit.model.hierarchy import prior_draws
+from pdo_fit.model.regression import Draw
+from pdo_fit.posterior.budget import affordable, each_draw
+from pdo_fit.posterior.views import DESCRIPTIONS, views
+
+POSTERIOR_DRAWS, PRIOR_DRAWS = 400, 200
+_FEWEST_DRAWS = 200  # enough to tell a p-value from MISFIT
+MISFIT = 0.01  # a predictive p-value below this fails
+_MOST_KEPT = 20_000_000  # replicated counts held at once; a study with more rows uses fewer draws, down to 100
+_REMEDIES = {
+    "condition": "Check the task's options and payoffs, or try another agent.",
+    "time": (
+        "Behaviour changes as the experiment goes on: add the trial, block or session to a formula, or leave out "
+        "early trials."
+    ),
+    "previous": (
+        "Choices depend on the previous trial. If they follow its outcome, participants are learning in a way that "
+        "this model leaves out: try an agent that learns."
+    ),
+}
+
+
+class _Tally:
+    """Decisions that no view tells apart form a class. Rows are each view's (participant or all, node, level)."""
+
+    def __init__(self, conditioned: ConditionedModel) -> None:
+        made, regression, splits = conditioned.likelihood.decisions, conditioned.regression, views(conditioned)
+        keys = pd.DataFrame(dict(enumerate([made.cell, made.node, *(view.level.codes for view in splits)])))
+        of = keys.groupby(list(keys.columns)).ngroup().to_numpy()
+        _, first, self.sizes = np.unique(of, return_index=True, return_counts=True)
+        self.cell, self.node = made.cell[first], made.node[first]
+        who = regression.profiles["who"].to_numpy()[conditioned.likelihood.cells.profile[self.cell]]
+
+        rows, sums = [], []
+        for owners in (np.zeros_like(who), who + 1):
+            for view in splits:
+                frame = pd.DataFrame({"owner": owners, "node": view.node[first], "level": view.level[first]})
+                groups = frame.groupby(["owner", "node", "level"], observed=True)
+                row = groups.ngroup().fillna(-1).to_numpy(int)
+                rows.append(
+                    groups.size().reset_index().iloc[:, :3].astype({"node": str, "level": str}).assign(view=view.name)
+                )
+                sums.append(summing(row + 1, groups.ngroups + 1)[1:])
+        self.rows, self.total = pd.concat(rows, ignore_index=True), sparse.vstack(sums, format="csr")
+        self.rows["participant"] = np.array(["", *regression.participants], object)[self.rows["owner"].to_numpy(int)]
+        counts = np.zeros((len(first), conditioned.likelihood.counts.shape[1]))
+        np.add.at(counts, (of, made.action), 1)
+        self.observed = self.total @ counts
+        self.offered = (
+            self.total
+            @ availability(conditioned.likelihood.policy_fn, conditioned.likelihood.cells)[self.node, :, self.cell]
+            > 0
+        )
+
+
+class _Replicator:
+    """Makes the recorded decisions again under a draw, and tests the replicate against the data."""
+
+    def __init__(self, conditioned: ConditionedModel) -> None:
+        self.conditioned, self.tally = conditioned, _Tally(conditioned)
+        test, named = pd.MultiIndex.from_frame(self.tally.rows[["view", "participant"]]).factorize()
+        self.tests, self.by_test = named.to_frame(index=False, name=["view", "participant"]), summing(test, len(named))
+
+    def replicate(self, draw: Draw, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+        """The replicated counts `[row, action]`, and each class's probabilities."""
+        tally = self.tally
+        logs = log_policy_at(self.conditioned.likelihood, self.conditioned.regression.link_values(draw))
+        chances = np.nan_to_num(np.exp(logs[tally.node, :, tally.cell]), nan=1.0)
+        chances /= chances.sum(axis=1, keepdims=True)
+        return tally.total @ rng.multinomial(tally.sizes, chances), chances
+
+    def as_extreme(self, replicate: np.ndarray, chances: np.ndarray) -> np.ndarray:
+        """For each test, whether the replicate is as far as the data are from what the model expects."""
+        # The Freeman-Tukey discrepancy, which rare actions do not dominate.
+        expected = np.sqrt(self.tally.total @ (self.tally.sizes[:, None] * chances))
+        gaps = [((np.sqrt(counts) - expected) ** 2).sum(axis=1) for counts in (replicate, self.tally.observed)]
+        return self.by_test @ (gaps[0] - gaps[1]) >= -1e-12
+
+
+def _posterior_draws(conditioned: ConditionedModel, posterior: Draw) -> Draw:
+    return posterior.thinned(affordable(conditioned, POSTERIOR_DRAWS, fewest=_FEWEST_DRAWS))
+
+
+def group_passes(conditioned: ConditionedModel, posterior: Draw, seed: int) -> bool:
+    """Whether `checks` with this seed passes all of the group's tests. It stops as soon as none can fail any more."""
+    replicator, rng, draws = (
+        _Replicator(conditioned),
+        np.random.default_rng(seed),
+        _posterior_draws(conditioned, posterior),
+    )
+    of_group = (replicator.tests["participant"] == "").to_numpy()
+    extreme = np.zeros(of_group.sum())
+    for i in range(len(draws.shared)):
+        extreme += replicator.as_extreme(*replicator.replicate(draws.at(i), rng))[of_group]
+        if (extreme / len(draws.shared) >= MISFIT).all():
+            return True
+    return False
+
+
+def checks(
+    conditioned: ConditionedModel, posterior: Draw, seed: int, progress: bool = False
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The table of rates and bands, and the predictive p-value of each view. `participant` is empty for the group."""
+    replicator, rng = _Replicator(conditioned), np.random.default_rng(seed)
+    tally = replicator.tally
+    n = tally.observed.sum(axis=1, keepdims=True)
+    row, action = np.nonzero(tally.offered)
+    labels = tally.rows.iloc[row][["view", "participant", "node", "level"]].reset_index(drop=True)
+    labels = labels.assign(
+        action=np.array(conditioned.spec.bound.task.actions, object)[action], n=n[row, 0].astype(int)
+    )
+    labels["observed"] = (tally.observed / n)[row, action]
+
+    prior = prior_draws(conditioned.regression, np.random.default_rng([seed, 1]), affordable(conditioned, PRIOR_DRAWS))
+    tables, extreme = {}, []
+    for source, draws in (("posterior", _posterior_draws(conditioned, posterior)), ("prior", prior)):
+        kept = np.zeros((min(len(draws.shared), max(_MOST_KEPT // len(row), 100)), len(row)), np.float32)
+        for i, draw in enumerate(each_draw(draws, f"Predicting from the {source}", progress)):
+            replicate, chances = replicator.replicate(draw, rng)
+            kept[i % len(kept)] = replicate[row, action] / n[row, 0]
+            if source == "posterior":
+                extreme.append(replicator.as_extreme(replicate, chances))
+        lower, upper = np.quantile(kept, [0.025, 0.975], axis=0, method="inverted_cdf").astype(float).round(6)
+        tables[source] = labels.assign(source=source, mean=kept.mean(axis=0, dtype=float), lower=lower, upper=upper)
+    rates = pd.concat([tables["prior"], tables["posterior"]], ignore_index=True).round({"observed": 6})
+    return rates[["source", *rates.columns.drop("source")]], replicator.tests.assign(p=np.mean(extreme, axis=0))
+
+
+def group_failures(misfit: pd.DataFrame) -> pd.DataFrame:
+    return misfit[(misfit["p"] < MISFIT) & (misfit["participant"] == "")]
+
+
+def misfit_findings(misfit: pd.DataFrame, what_to_free: str = "") -> list[Finding]:
+    """`what_to_free` is a sentence that follows each failure of the group."""
+    findings = []
+    for view, p in group_failures(misfit)[["view", "p"]].itertuples(index=False):
+        failure = (
+            f"The model does not reproduce the group's choice rates {DESCRIPTIONS[view]} (predictive p "
+            f"{f'= {p:.3f}' if p else f'< {MISFIT}'}), so its parameters may not mean what their names say."
+        )
+        sentences = [failure, what_to_free, _REMEDIES[view.removesuffix("_end")]]
+        findings.append(Finding("warning", f"misfit_{view}", " ".join(filter(None, sentences))))
+    if people := [name for name in misfit.loc[misfit["p"] < MISFIT, "participant"].unique() if name]:
+        message = (
+            f"A predictive check fails (p < {MISFIT}) for {len(people)} of {misfit['participant'].nunique() - 1} "
+            f"participants: {listed(people)}. With {misfit['view'].nunique()} checks each, up to "
+            f"{misfit['view'].nunique() * MISFIT:.0%} would by chance."
+        )
+        findings.append(Finding("note", "misfit_participants", message))
+    return findings

@@ -1,0 +1,102 @@
+"""The report: one page that needs no other file and no network."""
+
+import base64
+import hashlib
+from typing import Any
+
+from matplotlib.figure import Figure
+
+from pdo_fit.files import PathLike
+from pdo_fit.posterior.predictive_checks import MISFIT
+from pdo_fit.posterior.views import DESCRIPTIONS
+from pdo_fit.report import html, plots, tables, viewer
+from pdo_fit.report.inputs import Fitted
+from pdo_fit.report.methods import counted, methods
+from pdo_fit.report.rates import p_text
+from pdo_fit.report.verdict import verdict
+
+_READING = ("columns", "rows_moved", "steps")
+_MEANINGS = {
+    "beta": "beta (β) is the weight of payoffs against habit: near 0 a participant follows habit, and the higher it "
+    "is, the more payoffs decide. Its unit is one over the unit of payoff.",
+    "habit_": "A habit is an action's log odds before any deliberation, against the first action of its kind.",
+}
+
+
+def write_report(fit: Fitted, path: PathLike) -> None:
+    html.write_page(render(fit), path)
+
+
+def render(fit: Fitted) -> str:
+    script = html.asset("viewer.js")
+    with html.house_style():
+        figures = _figures(fit)
+    return html.fill(
+        "page.html",
+        **_words(fit),
+        **figures,
+        viewer=viewer.packed(fit) if len(fit.data.participants) > 1 else None,
+        script=script,
+        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+    )
+
+
+def _words(fit: Fitted) -> dict[str, Any]:
+    about, data = fit.about, fit.data
+    sizes = {"participant": len(data.participants), "trial": len(data), "free choice": about["n_choices"]}
+    steps = range(1, about["task"]["horizon"] + 1)
+    forced = int(data.table.filter([f"forced_{step}" for step in steps]).to_numpy(bool).sum())
+    free = about["model"]["free"]
+    return {
+        "title": f"Fit of the {about['model']['agent']} agent to {about['task']['name']}",
+        "size": ", ".join(counted(count, noun) for noun, count in sizes.items()),
+        "approximate": fit._result.approximate,
+        "verdict": verdict(fit),
+        "glossary": " ".join(text for stem, text in _MEANINGS.items() if any(name.startswith(stem) for name in free)),
+        "typical": tables.typical(fit),
+        "population": tables.population(fit),
+        "misfit": MISFIT,
+        "as_read": tables.as_read(fit),
+        "reading": [each.message for each in fit.findings if each.topic in _READING],
+        "left_out": tables.left_out(fit),
+        "forced": counted(forced, "move") if forced else None,
+        "methods": methods(fit),
+    }
+
+
+def _figures(fit: Fitted) -> dict[str, Any]:
+    """The figures, each with the table or the words that go beside it."""
+    sentences, terms = list(fit.contrasts()["text"]), fit.decompose()
+    return {
+        "effects": {"sentences": sentences, "image": html.image(plots.contrasts(fit))} if sentences else None,
+        "prior_posterior": html.image(plots.prior_posterior(fit)),
+        "participants": _part(plots.participants(fit), tables.by_participant(fit.participants(), "parameter")),
+        "derived": _part(plots.derived(fit), tables.by_participant(fit.derived(), "quantity")),
+        "decomposition": _part(plots.decomposition(fit), tables.by_participant(terms, "quantity"))
+        if len(terms)
+        else None,
+        "predicted": html.image(plots.predicted(fit)),
+        "curves": html.image(plots.learning_curves(fit)) if fit.about["model"]["learns"] else None,
+        "checks": _checks(fit),
+        "trace": None if fit._result.approximate else html.image(plots.trace(fit)),
+        "pairs": html.image(plots.pairs(fit)),
+    }
+
+
+def _part(figure: Figure, table: tables.Table) -> dict[str, Any]:
+    return {"image": html.image(figure), "table": table}
+
+
+def _checks(fit: Fitted) -> list[dict[str, Any]]:
+    """The group's checks. The first one starts open, and so does any that fails."""
+    return [
+        {
+            "view": row.view,
+            "description": DESCRIPTIONS[row.view],
+            "p": p_text(row.p),
+            "fails": row.p < MISFIT,
+            "open": row.p < MISFIT or i == 0,
+            "image": html.image(plots.checks(fit, row.view)),
+        }
+        for i, row in enumerate(fit.misfit().query("participant == ''").itertuples())
+    ]

@@ -1,0 +1,149 @@
+"""Predictive checks: observed choice rates against the model's bands."""
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.colors import to_rgb
+from matplotlib.figure import Figure
+
+from pdo_fit.posterior.predictive_checks import MISFIT
+from pdo_fit.posterior.views import DESCRIPTIONS
+from pdo_fit.report.inputs import Fitted, Names, only
+from pdo_fit.report.plots import style as canvas
+from pdo_fit.report.plots.style import ALARM, INK, MUTED, POSTERIOR, PRIOR, TEXT, Style, band, dot
+from pdo_fit.report.rates import busiest, p_text, side_by_side
+
+MOST_LINES = 48
+_MOST_ACTIONS = 8
+_PITCH = 1.2  # each action's scale from 0 to 1 starts this far from the last one's
+_OBSERVED = [(dot(INK), "observed"), (dot(ALARM, "D"), "outside the posterior band")]
+_SHORT = {"condition": "by condition", "time": "over time", "previous": "by previous move"}
+_SHORT |= {"previous_end": "by previous trial's end"}
+
+
+def checks(fit: Fitted, view: str = "condition", participant: str | None = None, nodes: Names = None) -> Figure:
+    """Observed choice rates against the 95% prior and posterior predictive bands.
+
+    Args:
+        fit: A fit.
+        view: "condition", "time", "previous" or, if a trial has several moves, "previous_end".
+        participant: One participant's name. Without it, the whole group.
+        nodes: Names from the `node` column of `fit.checks()`. Without them, the busiest nodes that fit on a page.
+    """
+    rates, tests, who = _of(fit, participant)
+    title = f"{who}: choice rates {DESCRIPTIONS.get(view)}"
+    if view in DESCRIPTIONS and view not in tests:
+        return canvas.nothing(title, fit._result.approximate, "These data have no decisions to show in this view.")
+    rates = only(rates, "view", view)
+    shown = busiest(only(rates, "node", nodes), MOST_LINES if nodes is None else len(rates))
+    chosen = (shown["observed"] * shown["n"]).groupby(shown["action"]).sum()
+    actions = [name for name in fit.about["task"]["actions"] if name in chosen.nlargest(_MOST_ACTIONS).index]
+
+    lines = shown.drop_duplicates("line")
+    labels = [canvas.plain(f"{level}  (n={n:,})", 70, 2) for level, n in zip(lines["level"], lines["n"], strict=True)]
+    step = 0.29 if any("\n" in label for label in labels) else 0.165
+    starts = (lines["node"] != lines["node"].shift()).to_numpy()
+    y = np.arange(len(lines)) * step + starts.cumsum() * 0.26  # in inches from the top, with room for nodes' names
+
+    note = f"Of all {len(rates):,} rates, {rates['outside'].mean():.0%} lie outside their bands; chance gives about 5%."
+    if (hidden := rates["node"].nunique() - starts.sum()) and nodes is None:
+        note += f" The busiest {starts.sum()} of {starts.sum() + hidden:,} nodes are shown."
+    if len(actions) < len(chosen):
+        note += f" The commonest {len(actions)} of {len(chosen)} actions are shown."
+    left = max(canvas.room_for(labels), 1.2)
+    figure, (axes,) = canvas.grid(
+        title,
+        fit._result.approximate,
+        1,
+        1,
+        y[-1] + step,
+        left=left,
+        key=[(band(PRIOR), "prior 95%"), (band(POSTERIOR), "posterior 95%"), *_OBSERVED],
+        note=note,
+        outcome=(f"The check {_outcome(tests[view])}", ALARM if tests[view] < MISFIT else MUTED),
+    )
+    shown = shown[shown["action"].isin(actions)]
+    _bands(axes, shown, y[shown["line"]], _PITCH * pd.Index(actions).get_indexer(shown["action"]))
+    _scales(axes, actions)
+    for node, at in zip(lines["node"][starts], y[starts], strict=True):
+        place: Style = {
+            "xy": (0, at - step / 2 - 0.04),
+            "xycoords": axes.get_yaxis_transform(),
+            "annotation_clip": False,
+        }
+        offset: Style = {"xytext": (-72 * left, 0), "textcoords": "offset points"}
+        axes.annotate(canvas.plain(node, 135), weight="bold", **place, **offset, **TEXT)
+    canvas.name_rows(axes, y, labels)
+    axes.set_ylim(y[-1] + step, 0)
+    return figure
+
+
+def _bands(axes: Axes, rates: pd.DataFrame, y: np.ndarray, x: np.ndarray) -> None:
+    canvas.segments(axes, (x, x + 1), (y, y), color=PRIOR, linewidth=0.4)
+    for prefix, colour in (("prior_", PRIOR), ("", POSTERIOR)):
+        ends = x + rates[f"{prefix}lower"], x + rates[f"{prefix}upper"]
+        canvas.segments(axes, ends, (y, y), color=colour, linewidth=8.5 if colour == POSTERIOR else 5, snap=False)
+    observed, outside = x + rates["observed"].to_numpy(), rates["outside"].to_numpy()
+    axes.plot(observed[~outside], y[~outside], "o", color=INK, markersize=2.6, label="inside")
+    axes.plot(observed[outside], y[outside], "D", color=ALARM, markersize=4, label="outside")
+
+
+def _scales(axes: Axes, actions: list[str]) -> None:
+    """One scale from 0 to 1 for each action, side by side."""
+    origins = _PITCH * np.arange(len(actions))
+    axes.set_xticks((origins[:, None] + [0, 0.5, 1]).ravel(), ["0", "0.5", "1"] * len(actions))
+    axes.set_xlim(-0.08, origins[-1] + 1.08)
+    axes.spines["bottom"].set_visible(False)
+    canvas.segments(
+        axes, (origins, origins + 1), (0, 0), color=MUTED, linewidth=1, transform=axes.get_xaxis_transform()
+    )
+    for origin, action in zip(origins, actions, strict=True):
+        name = canvas.plain(action, 72 // len(actions))
+        axes.text(origin + 0.5, 1, name, ha="center", va="bottom", transform=axes.get_xaxis_transform(), **TEXT)
+
+
+def predicted(fit: Fitted, participant: str | None = None) -> Figure:
+    """Every observed rate of every view against its posterior predictive mean, for the group or one participant."""
+    rates, tests, who = _of(fit, participant)
+    figure, panels = canvas.grid(
+        f"{who}: observed against predicted choice rates, at every node",
+        fit._result.approximate,
+        len(tests),
+        4,
+        2.0,
+        gap=0.4,
+        above=0.45,
+        below=0.5,
+        key=_OBSERVED,
+        note="A model that fits keeps its points near the diagonal. Larger, darker points stand for more decisions.",
+    )
+    for axes, (view, p) in zip(panels, tests.items(), strict=True):
+        rows = rates[rates["view"] == view]
+        axes.plot([0, 1], [0, 1], color=MUTED, linewidth=0.6, linestyle="--")
+        for outside, colour, marker in ((False, INK, "o"), (True, ALARM, "D")):
+            part = rows[rows["outside"] == outside]
+            style: Style = {"marker": marker, "linewidths": 0, "rasterized": len(part) > 500}
+            weight = np.sqrt(part["n"].to_numpy() / rows["n"].max())
+            shades = np.column_stack([np.tile(to_rgb(colour), (len(part), 1)), np.clip(2 * weight, 0.1, 0.8)])
+            axes.scatter(part["mean"], part["observed"], 2 + 22 * weight, shades, **style)
+        axes.set(xlim=(-0.03, 1.03), ylim=(-0.03, 1.03))
+        axes.set_xlabel("predicted", **TEXT)
+        canvas.heading(axes, f"{_SHORT.get(view, view)}\n{_outcome(p)}", 2)
+        axes.title.set_color(ALARM if p < MISFIT else INK)
+    panels[0].set_ylabel("observed", **TEXT)
+    return figure
+
+
+def _of(fit: Fitted, participant: str | None) -> tuple[pd.DataFrame, dict[str, float], str]:
+    """The rates of the group or of one participant, the p-value of each view, and whose they are."""
+    name = "" if participant is None else str(participant)
+    table, tests = fit.checks(), fit.misfit()
+    if name:
+        tests = only(tests[tests["participant"] != ""], "participant", name)
+    tests = tests[tests["participant"] == name]
+    who = f"Participant {canvas.plain(name, 40)}" if name else "All participants"
+    return side_by_side(table[table["participant"] == name]), dict(zip(tests["view"], tests["p"], strict=True)), who
+
+
+def _outcome(p: float) -> str:
+    return f"{'fails' if p < MISFIT else 'passes'}, p {p_text(p)}"

@@ -1,0 +1,152 @@
+"""Plots for planning a study: leaks between parameters, coverage, recovery by size, ranks and power."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from scipy import stats
+
+from pdo_fit.errors import InputError, listed
+from pdo_fit.report.plots import style
+from pdo_fit.report.plots.style import ALARM, FAINT, INK, MUTED, POSTERIOR, SERIES, TEXT, band, dot
+from pdo_fit.studies.calibration import DRAWS, Calibration
+from pdo_fit.studies.parameter_recovery import CELL, Scored
+from pdo_fit.studies.power import Power
+
+_MOST_RANK_PLOTS = 32
+
+
+def at_size(table: pd.DataFrame, participants: int | None, trials: int | None) -> tuple[pd.DataFrame, str]:
+    """The rows of one size of study, by default the largest, and that size in words."""
+    for name, wanted in zip(CELL, (participants, trials), strict=True):
+        if wanted is not None and wanted not in set(table[name]):
+            raise InputError(f"No study had {wanted} {name}. Choose from {listed(table[name].unique())}.")
+        table = table[table[name] == (wanted or table[name].max())]
+    return table, "{:,} participants × {:,} trials".format(*table[CELL].iloc[0])
+
+
+def cross_correlations(recovery: Scored, participants: int | None = None, trials: int | None = None) -> Figure:
+    """Each true parameter's correlation with each recovered one, at one size of study: by default the largest."""
+    rows, size = at_size(recovery.cross_correlations, participants, trials)
+    names = [style.plain(name, 24) for name in rows["true"].unique()]
+    left = style.room_for(names) + 0.25
+    figure, (axes,) = style.grid(
+        f"Cross-correlations, {size}",
+        style.approximate_in(recovery.table),
+        1,
+        1,
+        0.5 * len(names),
+        left=left,
+        above=0.1,
+        below=0.6 * left + 0.4,
+        width=max(left + 0.5 + 0.7 * len(names), 5.5),
+        note="A large value off the diagonal is a leak, unless the true values are correlated too.",
+    )
+    for (i, j), r in np.ndenumerate(rows["correlation"].to_numpy().reshape(len(names), -1)):
+        fill = {"color": FAINT} if np.isnan(r) else {"color": SERIES[0] if r > 0 else ALARM, "alpha": min(abs(r), 1)}
+        axes.fill_between([j - 0.48, j + 0.48], i - 0.46, i + 0.46, linewidth=0, **fill)
+        text = "–" if np.isnan(r) else f"{r:.2f}".replace("-", "−")
+        axes.text(j, i, text, color="white" if abs(r) > 0.7 else INK, ha="center", va="center", **TEXT)
+    style.name_rows(axes, range(len(names)), names)
+    axes.set_xticks(range(len(names)), names, rotation=30, ha="right", **TEXT)
+    axes.set(xlim=(-0.5, len(names) - 0.5), ylim=(len(names) - 0.5, -0.5))
+    style.heading(axes, "true (rows) against recovered (columns)")
+    return figure
+
+
+def coverage(recovery: Scored, participants: int | None = None, trials: int | None = None) -> Figure:
+    """How often central intervals of every width hold the truth, at one size of study: by default the largest."""
+    rows, size = at_size(recovery.estimates, participants, trials)
+    names = rows["parameter"].unique()
+    figure, panels = _panels(
+        f"Coverage, {size}", recovery, len(names), note="Under the diagonal, intervals are too narrow."
+    )
+    widths = np.linspace(0, 1, 41)
+    for axes, name in zip(panels, names, strict=True):
+        needed = 2 * np.abs(rows.loc[rows["parameter"] == name, "below"].to_numpy() - 0.5)
+        axes.plot([0, 1], [0, 1], color=MUTED, linewidth=0.8, linestyle="--")
+        axes.plot(widths, (needed <= widths[:, None]).mean(axis=1), color=SERIES[0])
+        style.heading(axes, name)
+        axes.set_xlabel("stated probability", **TEXT)
+        axes.set_ylabel("share that hold the truth", **TEXT)
+    return figure
+
+
+def recovery_by_size(recovery: Scored) -> Figure:
+    """Each parameter's RMSE against the number of trials, with a line for each number of participants."""
+    table = recovery.table
+    names, people = table["parameter"].unique(), table["participants"].unique()
+    key = [(dot(SERIES[i % len(SERIES)]), f"{n:,} participants") for i, n in enumerate(people)]
+    figure, panels = _panels("Recovery by size of study", recovery, len(names), key=key)
+    for axes, name in zip(panels, names, strict=True):
+        for i, n in enumerate(people):
+            line = table[(table["parameter"] == name) & (table["participants"] == n)]
+            axes.plot(line["trials"], line["rmse"], "o-", color=SERIES[i % len(SERIES)], markersize=3.5, linewidth=1)
+        axes.set_ylim(0, 1.1 * axes.get_ylim()[1])
+        style.heading(axes, name)
+        axes.set_xlabel("trials for each participant", **TEXT)
+        axes.set_ylabel("RMSE on the link scale", **TEXT)
+    return figure
+
+
+def _panels(title: str, recovery: Scored, count: int, **more: Any) -> tuple[Figure, list[Axes]]:
+    columns, approximate = min(count, 3), style.approximate_in(recovery.table)
+    width = max(3.35 * columns, 5.0)
+    return style.grid(title, approximate, count, columns, 1.9, left=0.6, gap=0.75, below=0.5, width=width, **more)
+
+
+def ranks(calibration: Calibration) -> Figure:
+    """A histogram of each quantity's ranks, over the band that holds 99% of bars when the posterior is right."""
+    table = calibration.table.sort_values("passes", kind="stable").head(_MOST_RANK_PLOTS)
+    n = calibration.ranks["replicate"].nunique()
+    bins = 5 if n < 100 else 10 if n < 400 else 20
+    figure, panels = style.grid(
+        f"Simulation-based calibration, {n:,} studies",
+        style.approximate_in(table),
+        len(table),
+        min(len(table), 4),
+        1.0,
+        above=0.55,
+        key=[(band(POSTERIOR), "rank of the truth"), (band(FAINT), "99% of bars, if calibrated")],
+        outcome=("The ranks are uniform.", INK) if calibration.passed else ("The ranks are not uniform.", ALARM),
+        note=f"These are {len(table)} of {len(calibration.table)} quantities." * (len(table) < len(calibration.table)),
+    )
+    for axes, row in zip(panels, table.itertuples(), strict=True):
+        own = calibration.ranks.loc[calibration.ranks["quantity"] == row.quantity, "rank"]
+        axes.axhspan(*stats.binom.interval(0.99, n, 1 / bins), color=FAINT, linewidth=0)
+        axes.hist(own, bins, range=(0, DRAWS + 1), color=POSTERIOR if row.passes else ALARM, rwidth=0.8)
+        style.heading(axes, f"{row.quantity.replace(': ', chr(10), 1)} (p = {row.p:.2g})", 3)
+    return figure
+
+
+def power(power: Power) -> Figure:
+    """Power against the number of participants, with a line for each number of trials."""
+    table, spreads = power.table, listed((f"{name} {value:.2g}" for name, value in power.spreads.items()), 12)
+    colours = {trials: SERIES[i % len(SERIES)] for i, trials in enumerate(table["trials"].unique())}
+    key = [(dot(colour), f"{trials:,} trials") for trials, colour in colours.items()]
+    key += [(dot(INK, "D"), "simulated, with its 95% interval")] * ("simulated" in table)
+    figure, (axes,) = style.grid(
+        f"Power for {power.effect}",
+        style.approximate_in(table),
+        1,
+        1,
+        3.0,
+        left=0.6,
+        below=0.5,
+        width=6.5,
+        key=key,
+        note=f"Lines come from the Fisher information. Assumed spreads between participants: {spreads or 'none'}.",
+    )
+    axes.axhline(power.needed["target"].iloc[0], color=MUTED, linewidth=0.8, linestyle="--")
+    for trials, line in table.groupby("trials"):
+        axes.plot(line["participants"], line["power"], "o-", color=colours[trials], markersize=2.5, linewidth=1.2)
+        if "simulated" in table:
+            style.segments(axes, (line["participants"],) * 2, (line["lower"], line["upper"]), color=colours[trials])
+            axes.plot(line["participants"], line["simulated"], "D", color=colours[trials], markeredgecolor=INK)
+    style.log_x(axes, 0.8 * table["participants"].min(), 1.25 * table["participants"].max())
+    axes.set_ylim(0, 1.02)
+    axes.set_xlabel("participants in all", **TEXT)
+    axes.set_ylabel("power", **TEXT)
+    return figure

@@ -1,0 +1,178 @@
+"""Simulate a study: lay out each participant's trials, choose their true values, and play."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from pdo_fit.data.choices import Choices
+from pdo_fit.data.tables.text_column import column_name
+from pdo_fit.errors import InputError, check_count, listed
+from pdo_fit.model.conditioned import ConditionedModel
+from pdo_fit.model.defaults import link_centres, open_parameters, resolve
+from pdo_fit.model.design_matrices import build_regression
+from pdo_fit.model.given_values import Assigned, assign, parameter_columns
+from pdo_fit.model.hierarchy import prior_draws
+from pdo_fit.model.regression import Draw, Regression
+from pdo_fit.model.specification import Specification
+from pdo_fit.pomdp.task import Task
+from pdo_fit.simulation.rollout import play
+
+DEFAULT_PARTICIPANTS = 40
+MAX_TRIALS = 20_000_000
+
+
+@dataclass(frozen=True, eq=False)
+class Simulation:
+    """A simulated study.
+
+    Attributes:
+        choices: One row a trial, as a choices file has them.
+        truth: Each participant's true values on the natural scale, with a row for each set of covariates that moves
+            them.
+    """
+
+    choices: pd.DataFrame
+    truth: pd.DataFrame
+
+
+def schedule(
+    task: Task, design: pd.DataFrame, participants: int | None, people: pd.DataFrame | None, rng: np.random.Generator
+) -> pd.DataFrame:
+    """Each participant's trials, without moves. `people` names the participants, and may add covariates."""
+    roster = _roster(
+        participants, [table for table in (people, design) if table is not None and "participant" in table]
+    )
+    rows = design.drop(columns="repeats", errors="ignore")
+    repeats = design["repeats"] if "repeats" in design else pd.Series(1, design.index)
+    if (total := float(repeats.sum()) * (1 if "participant" in design else len(roster))) > MAX_TRIALS:
+        raise InputError(f"That is {total:,.0f} trials, and a simulation may have {MAX_TRIALS:,}.")
+    rows = rows.loc[rows.index.repeat(repeats)]
+    trials = roster.merge(rows, on="participant") if "participant" in design else roster.merge(rows, how="cross")
+    if people is not None:
+        trials = trials.merge(people[["participant", *people.columns.difference(trials.columns, sort=False)]])
+    order = trials["trial"] if "trial" in trials else rng.random(len(trials))
+    blocks = [pd.factorize(trials[name])[0] for name in ("session", "participant") if name in trials]
+    trials = trials.iloc[np.lexsort([order, *blocks])].reset_index(drop=True)
+    if "trial" not in trials:
+        trials["trial"] = trials.groupby("participant").cumcount() + 1
+    # A file has to state what a reader would not assume, and stands alone better if it states the settings too.
+    stated = {
+        name: task.compiled.complete({})[name]
+        for name, each in task.conditions.items()
+        if each.required or name in task.settings
+    }
+    trials = trials.assign(**{name: value for name, value in stated.items() if name not in trials})
+    leading = [name for name in ("participant", "session", "trial") if name in trials]
+    return trials[[*leading, *trials.columns.difference(leading, sort=False)]]
+
+
+def _roster(participants: int | None, tables: list[pd.DataFrame]) -> pd.DataFrame:
+    if participants is not None:
+        check_count("participants", participants, 1)
+    if not tables:
+        if (count := participants or DEFAULT_PARTICIPANTS) > MAX_TRIALS:
+            raise InputError(f"That is {count:,} participants, and a simulation may have {MAX_TRIALS:,} trials.")
+        return pd.DataFrame({"participant": [f"p{i + 1:0{max(len(str(count)), 2)}}" for i in range(count)]})
+    names = tables[0]["participant"].unique()
+    if odd := set(names) ^ set(tables[-1]["participant"]):
+        raise InputError(
+            f"The design and the participants' table differ in {listed(sorted(odd))}. List everyone in both."
+        )
+    if participants not in (None, len(names)):
+        raise InputError(
+            f"You asked for {participants} participants, but the table names {len(names)}. Leave the number out."
+        )
+    return pd.DataFrame({"participant": names})
+
+
+def people_of(spec: Specification, truth: pd.DataFrame | None, covariates: pd.DataFrame | None) -> pd.DataFrame | None:
+    """One row a participant: `covariates`, and the columns of `truth` that are not parameters and do not change."""
+    if truth is None:
+        return covariates
+    rest = truth.drop(columns=list(parameter_columns(spec.bound, truth).values()))
+    steady = [name for name in rest if name == "participant" or rest.groupby("participant")[name].nunique().max() <= 1]
+    people = rest[steady].drop_duplicates("participant")
+    if covariates is None:
+        return people
+    return people.merge(
+        covariates[["participant", *covariates.columns.difference(people.columns, sort=False)]], how="left"
+    )
+
+
+def settle(spec: Specification, trials: pd.DataFrame) -> ConditionedModel:
+    """Resolve a model's defaults for a design, on a pilot study played at the centres of the priors."""
+    bound, centres = spec.bound, link_centres(spec, trials)
+    names = [name for name in (*bound.agent.free, *spec.free) if name not in spec.fixed]
+    natural = np.reshape([bound.parameters[name].link.inverse(centres[name]) for name in names], (-1, 1))
+    values = Assigned(names, natural, np.zeros(len(trials), int))
+    return resolve(spec, Choices(play(bound, trials, values, spec.fixed, np.random.default_rng(0))))
+
+
+@dataclass(frozen=True, eq=False)
+class Study:
+    """A study to simulate. Without `truth`, values come from the prior."""
+
+    spec: Specification
+    design: pd.DataFrame
+    participants: int | None = None
+    truth: pd.DataFrame | None = None
+    covariates: pd.DataFrame | None = None
+
+    def trials(self, rng: np.random.Generator) -> pd.DataFrame:
+        people = people_of(self.spec, self.truth, self.covariates)
+        return schedule(self.spec.bound.task, self.design, self.participants, people, rng)
+
+    @cached_property
+    def pilot(self) -> ConditionedModel:
+        """The model as it would be fitted to the study."""
+        return settle(self.spec, self.trials(np.random.default_rng(0)))
+
+    def simulate(self, rng: np.random.Generator) -> Simulation:
+        spec, trials = self.spec, self.trials(rng)
+        if self.truth is None and any(name not in spec.fixed for name in open_parameters(spec)):
+            regression = build_regression(self.pilot.spec, trials)
+            return from_draw(self.pilot.spec, regression, prior_draws(regression, rng), trials, rng)
+        # What the model fixes overrides the table, as flags override files.
+        table = trials[["participant"]].drop_duplicates(ignore_index=True) if self.truth is None else self.truth
+        table = table.assign(**{column_name(name): value for name, value in spec.fixed.items()})
+        return Simulation(play(spec.bound, trials, assign(spec.bound, trials, table), spec.fixed, rng), table)
+
+
+def from_draw(
+    spec: Specification, regression: Regression, draw: Draw, trials: pd.DataFrame, rng: np.random.Generator
+) -> Simulation:
+    profiles, profile = regression.profiles_of(trials)
+    links = [spec.bound.parameters[name].link for name in regression.parameters]
+    natural = np.stack(
+        [link.inverse(row) for link, row in zip(links, regression.link_values(draw, profiles), strict=True)]
+    )
+    used = [
+        "participant",
+        *(variable.column for variable in regression.codings),
+        *(c for cs in regression.groupings.values() for c in cs),
+    ]
+    truth = trials[list(dict.fromkeys(used))].iloc[np.unique(profile, return_index=True)[1]].reset_index(drop=True)
+    truth = truth.assign(**dict(zip(regression.parameters, natural, strict=True)), **spec.fixed)
+    return Simulation(
+        play(spec.bound, trials, Assigned(list(regression.parameters), natural, profile), spec.fixed, rng), truth
+    )
+
+
+def from_posterior(
+    conditioned: ConditionedModel, draws: Draw, design: pd.DataFrame | None, rng: np.random.Generator
+) -> Simulation:
+    """The fitted participants at one of `[chain, draw]`.
+
+    On a new design they keep what was constant for each of them.
+    """
+    trials = conditioned.data.table
+    if design is not None:
+        by_person = trials.filter(regex=r"^(?!(action|observation|forced)_\d+$|trial$|session$)").groupby(
+            "participant", sort=False
+        )
+        people = by_person.first().loc[:, by_person.nunique(dropna=False).max() == 1].reset_index()
+        trials = schedule(conditioned.spec.bound.task, design, None, people, rng)
+    draw = draws.at(*rng.integers(draws.shared.shape[:2]))
+    return from_draw(conditioned.spec, conditioned.regression, draw, trials, rng)
