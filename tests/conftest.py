@@ -2,10 +2,12 @@ import importlib
 import os
 from pathlib import Path
 from typing import NamedTuple
+from unittest.mock import patch
 
 import pytest
 from hypothesis import settings
 
+from pdo_fit.agents.registry import AGENTS
 from pdo_fit.cli import main  # importing the package also switches JAX to float64
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
@@ -19,6 +21,18 @@ def shared():
     if not folder.is_dir():
         (pytest.fail if os.environ.get("CI") else pytest.skip)("the reference folder ../shared is absent")
     return folder
+
+
+@pytest.fixture(autouse=True)
+def _forget_agents_of_a_test():
+    with patch.dict(AGENTS):
+        yield
+
+
+@pytest.fixture(autouse=True, scope="module")
+def _forget_agents_of_a_module():
+    with patch.dict(AGENTS):
+        yield
 
 
 class Ran(NamedTuple):
