@@ -29,7 +29,11 @@ _DATES = {
 _PATTERNS = {re.compile(rf"(?<!\d){pattern}(?!\d)"): formats for pattern, formats in _DATES.items()}
 # Beside these a number is no count, so that `24 h` and `1 week`, or `30 Mar` and `2 Apr`, do not sort.
 _UNITS = re.compile(rf"{_MONTH}|min(ute)?s?|h|hrs?|hours?|d|days?|w|wks?|weeks?|m|mo|months?|y|yrs?|years?|am|pm")
-_PART_OF_A_DATE = re.compile(r"\d\d?/\d\d?|\d\d?[/-]\d{4}")
+# A date with no year or no day, such as `30/3`, `30.3.`, `30-03` or `03.2024`, does not sort as its numbers do.
+_PART_OF_A_DATE = re.compile(
+    rf"\d\d?/\d\d?|\d\d?\.\d\d?\.|(1[3-9]|2\d|3[01])[.-](0[1-9]|1[012])|\d\d?[/-]\d{{4}}|\d\d?\.{_YEAR}"
+)
+_CLOCK = re.compile(r"(?<![\d:.])(\d\d?)((?:[:.]\d\d){0,2})\s*([ap])m\b")
 _SEQUENCES = [
     ["baseline", "pre", "pretest", "before", "mid", "during", "post", "posttest", "after", "followup"],
     ["first", "second", "third", "fourth", "fifth", "sixth"],
@@ -50,6 +54,8 @@ class Chronology:
 
     def orders(self, names: Sequence[str]) -> list[list[str]]:
         """The orders that some of the names may be in: none if they are words, and two if dates are ambiguous."""
+        if any(map(_PART_OF_A_DATE.fullmatch, names)):
+            return []
         found = []
         for reading in self._readings or _readings(names):
             if all(reading[name] == name.casefold() and self._is_number(name) for name in names):
@@ -78,7 +84,7 @@ def against_custom(names: Sequence[str]) -> list[str] | None:
 
 def _readings(names: Sequence[str]) -> list[dict[str, str]]:
     """The names with their dates written year first, once for each way of reading that suits them all."""
-    plain = {name: name.casefold() for name in names}
+    plain = {name: _CLOCK.sub(_in_24_hours, name.casefold()) for name in names}
     dated = [name for name in names if any(pattern.search(plain[name]) for pattern in _PATTERNS)]
     if not dated:
         return [plain]
@@ -90,6 +96,11 @@ def _readings(names: Sequence[str]) -> list[dict[str, str]]:
             except ValueError:
                 continue
     return readings
+
+
+def _in_24_hours(time: re.Match[str]) -> str:
+    hour = int(time[1]) % 12 + (12 if time[3] == "p" else 0)
+    return f"{hour}{time[2] or ':00'}"
 
 
 def _year_first(text: str, pattern: re.Pattern[str], form: str) -> str:
@@ -114,7 +125,7 @@ def _by_parts(names: Sequence[str], reading: dict[str, str]) -> list[str] | None
     signs = {bool(re.search(r"[a-z ][-−]\d", text)) for text in texts}
     if len(units - {frozenset()}) > 1 and not all(len(each) == 1 for each in parts.values()):
         return None
-    if len(signs) > 1 or any(_PART_OF_A_DATE.fullmatch(text) for text in texts):
+    if len(signs) > 1:
         return None
     order = sorted(names, key=parts.__getitem__)
     return order if all(_comes_before(parts[one], parts[other]) for one, other in pairwise(order)) else None

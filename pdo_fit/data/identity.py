@@ -16,6 +16,7 @@ from pdo_fit.errors import listed
 
 _EVIDENCE = 8  # the changes from one trial to the next from which two equal sequences are no coincidence
 _COPY = re.compile(r"^copy of |\s*\(\d+\)$|[\s_-]+(copy|kopie|copie|copia)(\s*\(?\d+\)?)?$|[\s_-]+(backup|bak|old)$")
+_PADDING = re.compile(r"(?<=\d)[.,]0+$|(?<!\d)0+(?=\d)|(?<=[^\W\d])[\s_-]+(?=\d)")
 _SITTING = re.compile(
     r"[\s_-]*(?<![a-z])((run|ses|sess|session|day|block|part|visit|week)[\s_-]*\d+|pre|post)(?![a-z\d])"
     r"|[\s_-]+(19|20)\d\d[_-]?(\d\d|[a-z]{3})[_-]?\d\d.*"
@@ -36,7 +37,7 @@ def check_names(
             _missing_name(rows, name, people.codes == place, count, trial, problems)
     alike = defaultdict(list)
     for place, name in enumerate(people.texts):
-        alike[re.sub(r"(?<!\d)0+(?=\d)|(?<=[^\W\d])[\s_-]+(?=\d)", "", name.casefold())].append(place)
+        alike[_PADDING.sub("", name.casefold())].append(place)
     for places in [places for places in alike.values() if len(places) > 1][:5]:
         _written_two_ways(people, places, trial, problems)
 

@@ -11,7 +11,7 @@ import numpy as np
 from pdo_fit.data.choices import Doubt, Topic
 from pdo_fit.data.tables.bids import entities
 from pdo_fit.data.tables.grid import Sheet
-from pdo_fit.data.tables.text_column import TextColumn, is_ambiguous, is_empty, spelling
+from pdo_fit.data.tables.text_column import TextColumn, groups, is_ambiguous, is_empty, spelling
 from pdo_fit.errors import Finding, InputError
 
 _EXAMPLES = 5  # the rows shown for each kind of problem
@@ -127,8 +127,9 @@ class Problems:
     def stop(self) -> None:
         """Raise what has been found, if anything."""
         if found := list(dict.fromkeys(self._found)):
-            more = [f"... and {len(found) - _KINDS:,} more problems."] * (len(found) > _KINDS)
-            raise InputError("\n".join(found[:_KINDS] + more))
+            if len(found) > _KINDS:
+                found[_KINDS:] = [f"... and {len(found) - _KINDS:,} more problems."]
+            raise InputError("\n".join(found))
 
 
 def names(rows: Rows, name: str, problems: Problems) -> TextColumn:
@@ -138,7 +139,21 @@ def names(rows: Rows, name: str, problems: Problems) -> TextColumn:
         rows[name].each(lambda text: text.lower().rstrip(":") in _SUMMARIES, bool),
         lambda row: f"{rows.cell(row, name)}, which looks like a summary of other rows. Remove the row.",
     )
-    return rows[name].rewritten(lambda text: re.sub(r"^(\d+)[.,]0{1,2}$", r"\1", text)).levels()
+    return identities(rows) if name == "participant" else _levels(rows[name])
+
+
+def identities(rows: Rows) -> TextColumn:
+    """Whose each row is. `1.0` is `1` as some programs save it, unless one file gives both the same trial."""
+    joined, written = _levels(rows["participant"]), rows["participant"].levels()
+    if len(joined.texts) == len(written.texts):
+        return joined
+    trial = [rows.file, joined.codes, *(rows[name].codes for name in ("session", "trial") if name in rows)]
+    shared = len(groups([*trial, written.codes], len(rows))[1]) > len(groups(trial, len(rows))[1])
+    return written if shared else joined
+
+
+def _levels(cells: TextColumn) -> TextColumn:
+    return cells.rewritten(lambda text: re.sub(r"^(\d+)[.,]0{1,2}$", r"\1", text)).levels()
 
 
 def numbers(rows: Rows, name: str, problems: Problems, whole: bool = False) -> np.ndarray:
@@ -156,7 +171,8 @@ def not_a_number(rows: Rows, row: int, name: str, whole: bool = False) -> str:
         readings = f"{float(text.replace(',', '.')):g} or {text.replace(',', '').replace('.', '')}"
         return f"{rows.cell(row, name)}, which could be {readings}. Write the one that you mean."
     need = "a whole number" if whole else "a number"
-    return f"{rows.cell(row, name)}, but must be {need}." + " Fill it in, or remove the row." * is_empty(text)
+    remedy = " Fill it in, or remove the row." if is_empty(text) else ""
+    return f"{rows.cell(row, name)}, but must be {need}.{remedy}"
 
 
 def flags(rows: Rows, name: str, problems: Problems) -> np.ndarray:
