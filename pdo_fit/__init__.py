@@ -23,7 +23,7 @@ _HOMES = {
     "Finding": "errors",
     "Free": "model.specification",
     "Simulation": "simulation.study",
-    "Recovery": "api.recovery",
+    "Recovery": "api.model",
     "Model": "api.model",
     "Fit": "api.fit",
     "load": "api.fit",

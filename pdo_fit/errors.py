@@ -7,11 +7,28 @@ from typing import Any, Literal, NamedTuple
 
 
 class InputError(ValueError):
-    """Input that cannot be used. The message says where, what, and how to mend it."""
+    """Input that cannot be used. The message says where, what, and how to mend it.
+
+    Example:
+        >>> try:
+        ...     pf.Model(pf.tasks.tmaze(), "habbit")
+        ... except pf.InputError as error:
+        ...     print(error)
+        Unknown agent 'habbit'. Did you mean 'habit'?
+    """
 
 
 class FitWarning(UserWarning):
-    """A reason to read a fit with care. The message ends with a remedy."""
+    """A reason to read a fit with care. The message ends with a remedy.
+
+    Example:
+        >>> import warnings
+        >>> trials = pd.DataFrame({"action_1": "ask", "observation_1": "high", "action_2": ["risky", None]})
+        >>> with warnings.catch_warnings(action="error", category=pf.FitWarning):  # stop at any doubt
+        ...     pf.Model(pf.tasks.cue_bandit()).log_likelihood(trials)
+        Traceback (most recent call last):
+        pdo_fit.errors.FitWarning: A response is missing in half or more of the trials of ...
+    """
 
 
 class Finding(NamedTuple):
@@ -21,6 +38,11 @@ class Finding(NamedTuple):
         level: "untrusted": do not use the estimates. "warning": use them with care. "note": a choice that was made.
         topic: A short key, such as "r_hat" or "not_identified".
         message: What was found and, unless it is a note, what to do.
+
+    Example:
+        >>> fit = pf.load("fit.nc")  # saved in the example of `Fit`
+        >>> [finding.level for finding in fit.findings if finding.topic == "approximate"]
+        ['warning']
     """
 
     level: Literal["untrusted", "warning", "note"]

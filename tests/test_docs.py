@@ -12,7 +12,6 @@ from pathlib import Path
 import pytest
 
 import pdo_fit as pf
-from pdo_fit.agents.registry import AGENTS
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -29,7 +28,7 @@ def blocks(page):
 def test_the_examples_run(page, command, tmp_path, monkeypatch):
     shutil.copytree(ROOT / "data", tmp_path / "data")
     monkeypatch.chdir(tmp_path)
-    before, names = set(AGENTS), {}
+    names = {}
     for language, text in blocks(page):
         if named := re.match(r"# (\w+\.\w+)\n", text):
             Path(named[1]).write_text(text[named.end() :], encoding="utf-8")
@@ -39,8 +38,6 @@ def test_the_examples_run(page, command, tmp_path, monkeypatch):
             for line in re.findall(r"^pdo-fit (.*)", text, re.MULTILINE):
                 ran = command(*shlex.split(line, comments=True))
                 assert ran.status == 0, ran.err
-    for name in set(AGENTS) - before:
-        del AGENTS[name]
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -1,1 +1,1 @@
-"""The classes that users hold. They only delegate."""
+"""The objects that users hold. In: tasks, tables and settings. Out: a `Fit`, a simulation or a study's scores."""

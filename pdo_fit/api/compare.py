@@ -1,19 +1,19 @@
-"""`compare` and `recover_models`: contests between models."""
+"""`compare` and `recover_models`: which model describes the choices best."""
 
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from pdo_fit.api.fit import Fit
-from pdo_fit.api.inputs import Table
-from pdo_fit.api.model import Model, _tell
+from pdo_fit.api.inputs import Table, as_study
+from pdo_fit.api.model import Model, spec_of, tell
 from pdo_fit.comparison import comparability
 from pdo_fit.comparison import compare as comparison
 from pdo_fit.comparison.compare import Comparison
 from pdo_fit.errors import InputError, check_count, listed
 from pdo_fit.files import PathLike
 from pdo_fit.model.conditioned import ConditionedModel
-from pdo_fit.posterior import records
 from pdo_fit.posterior.fit import Sampler
+from pdo_fit.posterior.fit_tables import review_of
 from pdo_fit.studies import model_recovery
 from pdo_fit.studies.format_1 import as_begun
 from pdo_fit.studies.model_recovery import NO_WINNER, ModelRecovery
@@ -26,19 +26,29 @@ def compare(fits: Mapping[str, Fit] | Sequence[Fit], *, seed: int = 0) -> Compar
     Args:
         fits: Two or more, by name. In a list, each is named after its agent.
         seed: For the integral over a left-out participant's own parameters.
+
+    Returns:
+        The `table` of expected log predictive densities, and a `verdict` in words.
+
+    Example:
+        >>> fit = pf.load("fit.nc")  # saved in the example of `Fit`
+        >>> habit = pf.Model(pf.tasks.cue_bandit(), "habit").fit(fit.data, method="map", seed=1, progress=False)
+        >>> comparison = pf.compare([fit, habit])
+        >>> sorted(set(comparison.table["model"]))
+        ['habit', 'pdo']
     """
-    named = _named(fits, Fit, lambda fit: fit._result.about["model"]["agent"])
+    named = _named(fits, Fit, lambda fit: fit.about["model"]["agent"])
     check_count("seed", seed, 0)
-    results = {name: fit._result for name, fit in named.items()}
-    conditioned = {name: _setup_of(name, fit) for name, fit in named.items()}
+    results = {name: review_of(fit).result for name, fit in named.items()}
+    conditioned = {name: _conditioned(name, fit) for name, fit in named.items()}
     result = comparison.compare(conditioned, results, seed)
-    _tell(result.findings, progress=False)
+    tell(result.findings, progress=False)
     return result
 
 
-def _setup_of(name: str, fit: Fit) -> ConditionedModel:
+def _conditioned(name: str, fit: Fit) -> ConditionedModel:
     try:
-        return records.up_to_date(fit._conditioned, fit._result)
+        return review_of(fit).conditioned
     except InputError as error:
         raise InputError(f"In the fit '{name}': {error}") from error
 
@@ -60,16 +70,30 @@ def recover_models(
 ) -> ModelRecovery:
     """Simulate `replicates` studies from each model, fit every model to each study, and count the winners.
 
-    `models` are two or more of one task, by name; in a list, each is named after its agent. The other arguments are
-    those of `Model.recover`. Each model takes from `truth` the parameters that it has.
+
+    Args:
+        models: Two or more of one task, by name. In a list, each is named after its agent.
+        truth: A table of true values, from which each model takes the parameters that it has.
+        design, participants, covariates: As for `Model.simulate`.
+        replicates, seed, jobs, scheduler, folder, progress, **sampler: As for `Model.recover`.
+
+    Returns:
+        The `confusion` matrix, and the `table` of each study's comparison.
+
+    Example:
+        >>> models = [pf.Model(pf.tasks.cue_bandit(), agent) for agent in ("pdo", "habit")]
+        >>> design = pd.DataFrame({"cue_cost": [0, 2], "repeats": 20})
+        >>> recovery = pf.recover_models(models, design, 4, method="map", seed=1, progress=False)
+        >>> recovery.confusion.index.tolist()
+        ['pdo', 'habit']
     """
-    named = _named(models, Model, lambda model: model._spec.bound.agent.name)
+    named = _named(models, Model, lambda model: spec_of(model).bound.agent.name)
     if taken := [name for name in named if name in NO_WINNER]:
         raise InputError(f"The confusion matrix has its own column '{taken[0]}'. Give the model another name.")
     if len({model.task.compiled.without_learning for model in named.values()}) > 1:
         raise InputError("The models have different tasks. Make the task once, and give that one to every model.")
     settings, runner = Sampler(**sampler), Runner(seed, jobs, scheduler, folder, progress)
-    studies = {name: model._study(design, participants, truth, covariates) for name, model in named.items()}
+    studies = {name: as_study(spec_of(model), design, participants, truth, covariates) for name, model in named.items()}
     studies = {name: as_begun(study, folder, "models", i, 1) for i, (name, study) in enumerate(studies.items())}
     pilots = {name: study.pilot for name, study in studies.items()}
     findings = [
@@ -79,7 +103,7 @@ def recover_models(
     ]
     findings += comparability.unequal_terms(pilots)
     result = model_recovery.recover_models(studies, replicates, settings, runner, findings)
-    _tell(result.findings, progress)
+    tell(result.findings, progress)
     return result
 
 

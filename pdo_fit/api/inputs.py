@@ -8,10 +8,11 @@ import pandas as pd
 from pdo_fit.data.choices import Choices
 from pdo_fit.data.design import read_design, read_participant_table
 from pdo_fit.data.needs import Needs, suit
-from pdo_fit.data.read import read_choices, recheck
+from pdo_fit.data.read import checked_against
 from pdo_fit.files import PathLike
 from pdo_fit.model.specification import Specification
 from pdo_fit.pomdp.task import Task
+from pdo_fit.simulation.study import Study
 
 Table: TypeAlias = PathLike | pd.DataFrame
 DEFAULT_TRIALS = 200
@@ -22,12 +23,7 @@ def as_choices(data: Any, spec: Specification, given: Iterable[tuple[str, Any]] 
 
     `given` are the names and values of parameters that override the model's.
     """
-    task = spec.bound.task
-    if not isinstance(data, Choices):
-        data = read_choices(data, task)
-    elif data._task is not task:
-        data = recheck(data, task)
-    return suit(data, Needs.of(spec.bound, spec.parameters, spec.levels, given))
+    return suit(checked_against(data, spec.bound.task), Needs.of(spec.bound, spec.parameters, spec.levels, given))
 
 
 def as_design(design: Table | None, task: Task) -> pd.DataFrame:
@@ -36,3 +32,10 @@ def as_design(design: Table | None, task: Task) -> pd.DataFrame:
 
 def as_people(table: Table | None, repeats: bool = False) -> pd.DataFrame | None:
     return None if table is None else read_participant_table(table, repeats=repeats)
+
+
+def as_study(
+    spec: Specification, design: Table | None, participants: int | None, truth: Table | None, covariates: Table | None
+) -> Study:
+    tables = as_people(truth, repeats=True), as_people(covariates)
+    return Study(spec, as_design(design, spec.bound.task), participants, *tables)

@@ -1,5 +1,6 @@
 """`Model`: a task, an agent, and what is fixed or free."""
 
+import math
 import sys
 import warnings
 from collections.abc import Callable, Mapping, Sequence
@@ -7,33 +8,58 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from pdo_fit.agents.bound import bind
 from pdo_fit.agents.registry import find_agent
 from pdo_fit.api.fit import Fit
-from pdo_fit.api.inputs import Table, as_choices, as_design, as_people
-from pdo_fit.api.recovery import Recovery
-from pdo_fit.data.choices import Choices
+from pdo_fit.api.inputs import Table, as_choices, as_design, as_people, as_study
+from pdo_fit.data.choices import Choices, places_in
 from pdo_fit.errors import Finding, FitWarning, InputError
 from pdo_fit.files import PathLike
 from pdo_fit.model import hierarchy, scoring
-from pdo_fit.model.conditioned import ConditionedModel
 from pdo_fit.model.defaults import resolve
 from pdo_fit.model.specification import Free, Specification
 from pdo_fit.pomdp.parameters import Array
 from pdo_fit.pomdp.task import Task
 from pdo_fit.posterior import fit as fitting
 from pdo_fit.posterior.fit import Sampler, settle_seed
-from pdo_fit.simulation.study import Simulation, Study
+from pdo_fit.posterior.fit_tables import review_of
+from pdo_fit.simulation.study import Simulation
 from pdo_fit.studies import calibration, parameter_recovery, power
 from pdo_fit.studies.calibration import Calibration
 from pdo_fit.studies.design import Assessment, assess, propose
 from pdo_fit.studies.format_1 import as_begun
+from pdo_fit.studies.parameter_recovery import Scored
 from pdo_fit.studies.power import Power
 from pdo_fit.studies.runner import Runner
 from pdo_fit.studies.scenario import scenario
 from pdo_fit.studies.sizes import Sizes, length, sizes
+
+
+class Recovery(Scored):
+    """What `Model.recover` returns: `table`, `estimates`, `cross_correlations` and `findings`.
+
+    Example:
+        >>> model = pf.Model(pf.tasks.cue_bandit(), parameters={"habit_ask": 0, "habit_risky": 0})
+        >>> recovery = model.recover(participants=6, trials=40, method="map", seed=1, progress=False)
+        >>> len(recovery.estimates)  # of β, for each participant
+        6
+    """
+
+    def report(self, path: PathLike) -> None:
+        """Write one self-contained HTML page.
+
+        Args:
+            path: The file to write. It is written whole or not at all.
+
+        Example:
+            >>> model = pf.Model(pf.tasks.cue_bandit(), parameters={"habit_ask": 0, "habit_risky": 0})
+            >>> recovery = model.recover(participants=6, trials=40, method="map", seed=1, progress=False)
+            >>> recovery.report("recovery.html")
+        """
+        from pdo_fit.report import html, recovery_page  # matplotlib is slow to import
+
+        html.write_page(recovery_page.render(self), path)
 
 
 class Model:
@@ -46,6 +72,11 @@ class Model:
             free, and so are the task's utility parameters where the data identify them.
         correlate: Parameters whose participant effects may correlate, or True for all.
         levels: For a column, its levels with the reference first. This also makes a numeric column a factor.
+
+    Example:
+        >>> parameters = {"beta": pf.Free("1 + drug + (1 + drug|participant)"), "loss_aversion": 2.0}
+        >>> pf.Model(pf.tasks.tmaze(), "pdo", parameters, levels={"drug": ["placebo", "active"]})
+        <Model: pdo in tmaze>
     """
 
     def __init__(
@@ -90,22 +121,35 @@ class Model:
             method: "nuts", or for a quick and approximate look "map" or "svi".
             parameterisation: "whitened", or the slower "plain" non-centred form of the same posterior.
             progress: Show notes and a progress bar on standard error.
+
+        Returns:
+            The posterior, with its tables, checks and report.
+
+        Example:
+            >>> model = pf.Model(pf.tasks.cue_bandit(), parameters={"habit_ask": 0, "habit_risky": 0})
+            >>> design = pd.DataFrame({"cue_cost": [0, 2], "repeats": 20})
+            >>> study = model.simulate(design, 4, seed=1)
+            >>> fit = model.fit(study.choices, chains=2, draws=100, warmup=100, seed=1, progress=False)
+            >>> len(fit.participants())
+            4
         """
         sampler = Sampler(method, chains, draws, warmup, target_accept, parameterisation, min_ess)
         seed = settle_seed(seed)
-        conditioned = self._resolve(data)
-        _tell(conditioned.findings, progress)
-        fit = Model._sample(conditioned, sampler, seed, progress)
-        _tell(fit._result.findings[len(conditioned.findings) :], progress)
+        conditioned = resolve(self._spec, as_choices(data, self._spec))
+        tell(conditioned.findings, progress)
+        fit = Fit(fitting.fit(conditioned, sampler, seed, progress), conditioned=conditioned)
+        review = review_of(fit)
+        review.progress = progress
+        tell(review.result.findings[len(conditioned.findings) :], progress)
         try:
-            findings = fit._review.warnings()
+            findings = review.warnings()
         except (Exception, KeyboardInterrupt) as error:  # whatever stops the checks must not lose the draws
             message = (
                 f"The draws are complete, but the checks that follow sampling stopped ({type(error).__name__}: "
                 f"{error}). Read fit.findings to run them again."
             )
             findings = [Finding("warning", "unchecked", message)]
-        _tell(findings, progress)
+        tell(findings, progress)
         return fit
 
     def log_likelihood(self, data: Any, truth: Table | None = None, /, **values: Array) -> Array:
@@ -116,17 +160,39 @@ class Model:
             truth: A table with `participant` and a column for each parameter.
             **values: For each parameter, a number, or an array with one for each of `data.participants`. The rest are
                 as the model fixes them, or at their defaults.
+
+        Returns:
+            An array with one value a trial, in nats.
+
+        Example:
+            >>> trial = pd.DataFrame({"action_1": ["ask"], "observation_1": ["high"], "action_2": ["risky"]})
+            >>> by_trial = pf.Model(pf.tasks.cue_bandit(), "habit").log_likelihood(trial, habit_ask=np.log(3))
+            >>> round(float(np.exp(by_trial[0])), 3)  # 3/4 for asking, then 1/2 for the risky arm
+            0.375
         """
         people = as_people(truth, repeats=True)
         played = as_choices(data, self._spec, [*(() if people is None else people.items()), *values.items()])
-        _tell([finding for finding in played._findings if finding.level != "note"], progress=False)
+        tell([finding for finding in played._findings if finding.level != "note"], progress=False)
         scores = scoring.score(self._spec, played, people, values)[0]
-        return scores[data._places_in(played)] if isinstance(data, Choices) else scores
+        return scores[places_in(data, played)] if isinstance(data, Choices) else scores
 
     def numpyro_model(self, data: Any) -> Callable[[], Any]:
-        """The model with its data, as a plain NumPyro model that takes no arguments."""
-        conditioned = self._resolve(data)
-        _tell(conditioned.findings, progress=False)
+        """The model with its data, as a plain NumPyro model that takes no arguments.
+
+        Args:
+            data: `Choices`, or anything that `read_choices` reads.
+
+        Returns:
+            A function for NumPyro's own samplers and handlers.
+
+        Example:
+            >>> from numpyro.infer import NUTS
+            >>> model = pf.Model(pf.tasks.cue_bandit())
+            >>> design = pd.DataFrame({"cue_cost": [0, 2], "repeats": 20})
+            >>> kernel = NUTS(model.numpyro_model(model.simulate(design, 4, seed=1).choices))
+        """
+        conditioned = resolve(self._spec, as_choices(data, self._spec))
+        tell(conditioned.findings, progress=False)
         return partial(hierarchy.numpyro_model, conditioned)
 
     def simulate(
@@ -146,8 +212,19 @@ class Model:
             seed: The same seed gives the same study.
             truth: A table of true values. Without one they are drawn from the prior, population first.
             covariates: A table with one row a participant.
+
+        Returns:
+            The simulated `choices`, and the `truth` behind them.
+
+        Example:
+            >>> model = pf.Model(pf.tasks.cue_bandit())
+            >>> design = pd.DataFrame({"cue_cost": [0, 2], "repeats": 20})
+            >>> len(model.simulate(design, participants=4, seed=1).choices)
+            160
         """
-        return self._study(design, participants, truth, covariates).simulate(np.random.default_rng(settle_seed(seed)))
+        return as_study(self._spec, design, participants, truth, covariates).simulate(
+            np.random.default_rng(settle_seed(seed))
+        )
 
     def design(
         self,
@@ -158,8 +235,7 @@ class Model:
         truth: Table | None = None,
         seed: int = 0,
     ) -> Assessment:
-        """Say which parameters a design identifies, and each one's standard error in one participant. Nothing is
-        fitted.
+        """Say which parameters a design identifies, and each one's standard error in one participant, with no fit.
 
         Args:
             design: A table of conditions.
@@ -167,6 +243,15 @@ class Model:
             measure: The parameters that the proposal should measure best. By default, all that are free.
             truth: A table of values whose median is the typical participant. By default it is that of the priors.
             seed: For the simulated trials that count how often each decision is reached.
+
+        Returns:
+            Whether the design is `identified`, the `confounded` groups, the `standard_errors`, and the `design`.
+
+        Example:
+            >>> model = pf.Model(pf.tasks.cue_bandit(), parameters={"habit_ask": 0, "habit_risky": 0})
+            >>> design = pd.DataFrame({"cue_cost": [0, 2], "repeats": 20})
+            >>> model.design(design).identified
+            True
         """
         table, values = as_design(design, self.task), as_people(truth, repeats=True)
         rng = np.random.default_rng(settle_seed(seed))
@@ -209,15 +294,26 @@ class Model:
             target: The power to reach.
             covariates: Rows that are dealt out to the participants in turn.
             replicates: Also simulate and fit this many studies of each size; without `participants`, of those needed.
-                The other arguments are then as for `recover`.
+            seed, jobs, scheduler, folder, progress, **sampler: For those replicates, as for `recover`.
+
+        Returns:
+            The `table` of power at each size, and the participants `needed` for the target.
+
+        Example:
+            >>> model = pf.Model(pf.tasks.cue_bandit(), parameters={"habit_ask": 0, "habit_risky": 0})
+            >>> design = pd.DataFrame({"cue_cost": [0, 2], "repeats": 20})
+            >>> power = model.power("beta:group=0.4", design, [20, 80], 40, seed=1, progress=False)
+            >>> power.table["power"].is_monotonic_increasing
+            True
         """
         settings, runner = Sampler(**sampler), Runner(seed, jobs, scheduler, folder, progress)
-        study = as_begun(self._study(design, None, None, covariates), folder)
+        study = as_begun(as_study(self._spec, design, None, None, covariates), folder)
         own = length(study.design)
-        lengths = sizes("trials", trials) or sorted({-(-own // 2), own, own * (1 + ("trial" not in study.design))})
+        longest = own if "trial" in study.design else 2 * own  # a schedule cannot be made longer
+        lengths = sizes("trials", trials) or sorted({math.ceil(own / 2), own, longest})
         assumed = scenario(study, effect, within, spreads or {})
         result = power.power(assumed, participants, lengths, target, replicates, settings, runner)
-        _tell(result.findings, progress)
+        tell(result.findings, progress)
         return result
 
     def recover(
@@ -245,11 +341,23 @@ class Model:
             jobs: Run them in this many local processes.
             scheduler: Or on the Dask scheduler at this address. The results are the same however they are run.
             folder: Keep each replicate here as it finishes. The same call then resumes, and may add replicates.
+            design, seed, truth, covariates: As for `simulate`.
+            progress: Show notes and a progress bar on standard error.
+            **sampler: Settings of `fit`, such as `draws` and `method`.
+
+        Returns:
+            The scores of each parameter at each size, and the estimates behind them.
+
+        Example:
+            >>> model = pf.Model(pf.tasks.cue_bandit(), parameters={"habit_ask": 0, "habit_risky": 0})
+            >>> recovery = model.recover(participants=6, trials=40, method="map", seed=1, progress=False)
+            >>> recovery.table["parameter"].tolist()
+            ['beta']
         """
         settings, runner = Sampler(**sampler), Runner(seed, jobs, scheduler, folder, progress)
-        study = self._study(design, None, truth, covariates)
+        study = as_study(self._spec, design, None, truth, covariates)
         scored = parameter_recovery.recover(study, participants, trials, replicates, settings, runner)
-        _tell(scored.findings, progress)
+        tell(scored.findings, progress)
         return Recovery(scored.table, scored.estimates, scored.findings)
 
     def calibrate(
@@ -269,41 +377,36 @@ class Model:
     ) -> Calibration:
         """Simulation-based calibration: draw the truth from the prior, fit, and test that its rank is uniform.
 
-        `world` is another model that plays the trials at those values, to show what getting it wrong would do. The
-        other arguments are as for `recover`.
+
+        Args:
+            design, participants, covariates: As for `simulate`.
+            replicates: How many studies to simulate and fit.
+            world: Another model that plays the trials at those values, to show what getting it wrong would do.
+            seed, jobs, scheduler, folder, progress, **sampler: As for `recover`.
+
+        Returns:
+            The `ranks`, a `table` of their tests, and whether all `passed`.
+
+        Example:
+            >>> model = pf.Model(pf.tasks.cue_bandit(), parameters={"habit_ask": 0, "habit_risky": 0})
+            >>> calibration = model.calibrate(participants=3, replicates=20, method="map", seed=1, progress=False)
+            >>> calibration.ranks["replicate"].nunique()
+            20
         """
         settings, runner = Sampler(**sampler), Runner(seed, jobs, scheduler, folder, progress)
-        study = self._study(design, participants, None, covariates)
+        study = as_study(self._spec, design, participants, None, covariates)
         result = calibration.calibrate(study, world._spec if world else None, replicates, settings, runner)
-        _tell(result.findings, progress)
+        tell(result.findings, progress)
         return result
 
-    def _resolve(self, data: Any) -> ConditionedModel:
-        return resolve(self._spec, as_choices(data, self._spec))
 
-    @staticmethod
-    def _sample(conditioned: ConditionedModel, sampler: Sampler, seed: int, progress: bool) -> Fit:
-        """The draws, with none of the checks that follow sampling."""
-        fit = Fit(fitting.fit(conditioned, sampler, seed, progress), conditioned=conditioned)
-        fit._review.progress = progress
-        return fit
-
-    def _totals(self, data: Choices, truth: Table | None) -> pd.DataFrame:
-        """Each participant's number of choices and log-likelihood."""
-        people = as_people(truth, repeats=True)
-        data = as_choices(data, self._spec, () if people is None else people.items())
-        loglik, choices = scoring.score(self._spec, data, people, {})
-        trials = data.table[["participant"]].assign(choices=choices, loglik=np.asarray(loglik))
-        return trials.groupby("participant", sort=False, as_index=False).sum()
-
-    def _study(
-        self, design: Table | None, participants: int | None, truth: Table | None, covariates: Table | None
-    ) -> Study:
-        tables = as_people(truth, repeats=True), as_people(covariates)
-        return Study(self._spec, as_design(design, self.task), participants, *tables)
+def spec_of(model: Model) -> Specification:
+    """What a model specifies, for the rest of the package. As a function, this stays out of the public surface."""
+    return model._spec
 
 
-def _tell(findings: Sequence[Finding], progress: bool) -> None:
+def tell(findings: Sequence[Finding], progress: bool) -> None:
+    """Raise warnings at the line of the user's call, and with `progress` print the notes."""
     for finding in findings:
         if finding.level != "note":
             warnings.warn(finding.message, FitWarning, stacklevel=3)

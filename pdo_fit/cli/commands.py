@@ -68,7 +68,7 @@ def fit(
 ) -> None:
     """Fit choices, and write the tables, fit.nc and report.html."""
     from pdo_fit.cli import outputs
-    from pdo_fit.cli.request import request
+    from pdo_fit.cli.model_file import request
     from pdo_fit.posterior.fit import Sampler
 
     given = flags.given(chains=chains, draws=draws, warmup=warmup, target_accept=target_accept, min_ess=min_ess)
@@ -89,14 +89,15 @@ def report(
 ) -> None:
     """Write the tables and report.html of a saved fit. --task is run only for a fit that was stopped after sampling."""
     from pdo_fit.cli import outputs
-    from pdo_fit.cli.request import request
+    from pdo_fit.cli.model_file import request
     from pdo_fit.files import staged_folder
+    from pdo_fit.posterior.fit_tables import review_of
 
     result = pf.load(saved)
-    if task and result._review.missing():
+    if task and review_of(result).missing():
         with request(task, None, model, settings) as asked:
             result = pf.load(saved, asked.model.task)
-    result._review.progress = not quiet
+    review_of(result).progress = not quiet
     with staged_folder(out) as folder:
         outputs.write_report(result, folder)
     outputs.conclude_fit(result, out, quiet, notes_told=False)
@@ -116,12 +117,12 @@ def loglik(
 ) -> None:
     """Print each participant's number of choices and log-likelihood, at the values set, as CSV."""
     from pdo_fit.cli import outputs
-    from pdo_fit.cli.request import request, tell
+    from pdo_fit.cli.model_file import request, tell
     from pdo_fit.files import to_csv
 
     with request(task, agent, model, settings) as asked:
         data = asked.read(files, covariates)
-        sys.stdout.write(to_csv(asked.model._totals(data, truth)))
+        sys.stdout.write(to_csv(outputs.totals(asked.model, data, truth)))
     tell(finding for finding in data._findings if finding.level == "note")
     outputs.tell_left_out(data)
 
@@ -140,10 +141,10 @@ def policy(
 ) -> None:
     """Print an agent's policy in one trial."""
     from pdo_fit.cli import policy as policies
-    from pdo_fit.cli.request import request
+    from pdo_fit.cli.model_file import request
 
     with request(task, agent, model, settings) as asked:
-        solved = asked.solve()
+        solved = policies.solved(asked.model)
         described = policies.describe(solved, depth)
         if out:
             policies.draw(solved, depth, out)
@@ -173,7 +174,7 @@ def simulate(
 ) -> None:
     """Simulate a study from the prior, from true values or from a fit. Writes choices.csv and truth.csv."""
     from pdo_fit.cli import outputs
-    from pdo_fit.cli.request import request
+    from pdo_fit.cli.model_file import request
     from pdo_fit.files import staged_folder
 
     if saved and (participants or truth or covariates or agent or free or ((model or settings) and not task)):

@@ -1,6 +1,5 @@
 """`pdo-fit compare`."""
 
-import sys
 from collections import Counter
 from contextlib import nullcontext
 from pathlib import Path
@@ -39,7 +38,7 @@ def compare(
         raise InputError("A saved fit has its own settings. Use --set only with --task, for that task's options.")
 
     from pdo_fit.cli import outputs
-    from pdo_fit.cli.request import request
+    from pdo_fit.cli.model_file import request
     from pdo_fit.files import staged_folder
 
     with request(task, None, None, settings) as asked, staged_folder(out) if out else nullcontext() as folder:
@@ -54,9 +53,7 @@ def compare(
         if len(result.selection):
             outputs.show(result.selection.round(3), "If participants follow different models")
     print(result.verdict)
-    if out and not quiet:
-        print(f"Wrote the results to {out}.", file=sys.stderr)
-    outputs.conclude(result.findings, out or Path(), quiet=True, told=[])
+    outputs.conclude(result.findings, out, quiet)
 
 
 def _load(paths: list[Path], task: "Task | None") -> dict[str, "Fit"]:

@@ -7,7 +7,7 @@ import pandas as pd
 import pdo_fit as pf
 from pdo_fit.simulation.study import Simulation
 
-# Each parameter's population mean and spread on its link scale. The priors are narrow, to give a plausible group.
+# Each parameter's mean and standard deviation on its link scale. Narrow priors then give a plausible group.
 _POPULATION = {
     "beta": (0.3, 0.5),
     "loss_aversion": (0.2, 0.25),

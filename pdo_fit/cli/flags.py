@@ -23,7 +23,7 @@ TaskName = Annotated[
     Option(
         "--task",
         metavar="NAME|FILE.py:FUNCTION",
-        help="tmaze (the default), cue_bandit, reversal_tmaze, run_and_tumble, or your own.",
+        help="A name in pdo_fit.tasks (tmaze by default), or your own.",
         rich_help_panel=_MODEL,
     ),
 ]

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import typer
 from rich import box
@@ -12,12 +13,18 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from pdo_fit.api.fit import Fit
-from pdo_fit.api.model import Model, _tell
+from pdo_fit.api.fit import Fit, write_as_it_stands
+from pdo_fit.api.inputs import as_choices, as_people
+from pdo_fit.api.model import Model, spec_of, tell
 from pdo_fit.data.choices import Choices
-from pdo_fit.errors import Finding, listed
+from pdo_fit.data.summary import left_out_lines
+from pdo_fit.errors import Finding
 from pdo_fit.files import staged_folder, write_csv
+from pdo_fit.model import scoring
+from pdo_fit.model.defaults import resolve
+from pdo_fit.posterior import fit as fitting
 from pdo_fit.posterior.fit import Sampler, settle_seed
+from pdo_fit.posterior.fit_tables import review_of
 from pdo_fit.simulation.study import Simulation
 
 _TABLES = ("population", "participants", "contrasts", "derived")
@@ -33,29 +40,40 @@ def write_simulation(study: Simulation, folder: Path) -> None:
 
 def fit_into(out: Path, model: Model, data: Any, sampler: Sampler, seed: int | None, quiet: bool) -> Fit:
     """Fit, and write the results. `fit.nc` is in its place as soon as sampling ends, and the rest follow together."""
-    seed = settle_seed(seed)
+    seed, spec = settle_seed(seed), spec_of(model)
     with staged_folder(out) as folder:
-        conditioned = model._resolve(data)
-        _tell(conditioned.findings, progress=not quiet)
-        fit = model._sample(conditioned, sampler, seed, progress=not quiet)
-        fit._write(out / "fit.nc")
+        conditioned = resolve(spec, as_choices(data, spec))
+        tell(conditioned.findings, progress=not quiet)
+        result = fitting.fit(conditioned, sampler, seed, progress=not quiet)
+        write_as_it_stands(result, out / "fit.nc")
         # What an earlier fit left here would pass for the results of this one, if the command were stopped.
         for name in ("report.html", *(f"{table}.csv" for table in (*_TABLES, *_OPTIONAL_TABLES))):
             if (out / name).is_file():
                 (out / name).unlink()
         if not quiet:
             print(f"The draws are saved in {out / 'fit.nc'}.", file=sys.stderr)
-        fit._review.complete()
-        fit._write(out / "fit.nc")
+        fit = Fit(result, conditioned=conditioned)
+        review_of(fit).progress = not quiet
+        review_of(fit).complete()
+        write_as_it_stands(result, out / "fit.nc")
         write_report(fit, folder)
     return fit
 
 
 def write_report(fit: Fit, folder: Path) -> None:
-    fit._review.complete()
-    for name in (*_TABLES, *(name for name in _OPTIONAL_TABLES if name in fit._result.tables)):
+    review_of(fit).complete()
+    for name in (*_TABLES, *(name for name in _OPTIONAL_TABLES if name in review_of(fit).result.tables)):
         write_csv(getattr(fit, name)(), folder / f"{name}.csv")
     fit.report(folder / "report.html")
+
+
+def totals(model: Model, data: Choices, truth: Path | None) -> pd.DataFrame:
+    """Each participant's number of choices and log-likelihood."""
+    spec, people = spec_of(model), as_people(truth, repeats=True)
+    data = as_choices(data, spec, () if people is None else people.items())
+    loglik, choices = scoring.score(spec, data, people, {})
+    trials = data.table[["participant"]].assign(choices=choices, loglik=np.asarray(loglik))
+    return trials.groupby("participant", sort=False, as_index=False).sum()
 
 
 def show(table: pd.DataFrame, title: str) -> None:
@@ -71,30 +89,29 @@ def show(table: pd.DataFrame, title: str) -> None:
 
 
 def tell_left_out(data: Choices) -> None:
-    for reason, rows in data.left_out.groupby("reason", sort=False):
-        count = f" ({rows['trials'].sum():,}, of {listed(rows['participant'], 4)})" if rows["trials"].any() else ""
-        print(f"Left out: {reason}{count}.", file=sys.stderr)
+    for line in left_out_lines(data):
+        print(line, file=sys.stderr)
 
 
 def conclude_fit(fit: Fit, out: Path, quiet: bool, notes_told: bool) -> None:
     if not quiet:
         population = fit.population()
         typical = population[population["kind"] == "median"]
-        columns = ["parameter", *["term"] * (typical["term"] != "Intercept").any().item(), "mean", "lower", "upper"]
-        title = "The typical participant, with 95% intervals" + " (approximate)" * ("approximate" in population)
-        show(typical[columns], title)
+        names = ["parameter"] if (typical["term"] == "Intercept").all() else ["parameter", "term"]
+        mark = " (approximate)" if "approximate" in population else ""
+        show(typical[[*names, "mean", "lower", "upper"]], f"The typical participant, with 95% intervals{mark}")
         for sentence in fit.contrasts()["text"]:
             print(sentence)
     tell_left_out(fit.data)
-    conclude(fit.findings, out, quiet, fit._result.findings if notes_told else [])
+    conclude(fit.findings, out, quiet, review_of(fit).result.findings if notes_told else [])
 
 
-def conclude(findings: Sequence[Finding], out: Path, quiet: bool, told: Sequence[Finding]) -> None:
+def conclude(findings: Sequence[Finding], out: Path | None, quiet: bool, told: Sequence[Finding] = ()) -> None:
     """Print the findings, but for the notes among `told`, and exit with 3 if the results are not to be trusted."""
     for finding in findings:
         if finding.level != "note" or finding not in told:
             print(f"{_OPENINGS[finding.level]}: {finding.message}", file=sys.stderr)
-    if not quiet:
+    if out and not quiet:
         print(f"Wrote the results to {out}.", file=sys.stderr)
     if any(finding.level == "untrusted" for finding in findings):
         raise typer.Exit(3)

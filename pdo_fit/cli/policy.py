@@ -9,12 +9,18 @@ from rich.console import Console
 from rich.text import Text
 from rich.tree import Tree
 
-from pdo_fit.agents.policy import Policy, history_text
+from pdo_fit.agents.policy import Policy, history_text, solve
+from pdo_fit.api.model import Model, spec_of
 from pdo_fit.errors import InputError
 from pdo_fit.files import staged_file
 
 MAX_HISTORIES = 10_000
 _BAR = 20
+
+
+def solved(model: Model) -> Policy:
+    spec = spec_of(model)
+    return solve(model.task, spec.bound.agent.name, **spec.fixed)
 
 
 def describe(policy: Policy, depth: int | None) -> dict[str, Any]:
@@ -48,7 +54,8 @@ def show(described: dict[str, Any]) -> None:
         width = max(map(len, chances))
         for action, chance in chances.items():
             label = Text(f"{action:{width}}  {chance:.3f} {block * round(_BAR * chance)}".rstrip())
-            twigs[f"{history} " * bool(history) + f"{action}:"] = parent.add(label) if parent and chance else None
+            opening = f"{history} {action}:" if history else f"{action}:"
+            twigs[opening] = parent.add(label) if parent and chance else None
     console.print(root)
 
 

@@ -46,7 +46,7 @@ def design(
 ) -> None:
     """Say what a design identifies, and how precisely. With --budget, propose a design, and write design.csv."""
     from pdo_fit.cli import outputs, study_outputs
-    from pdo_fit.cli.request import request
+    from pdo_fit.cli.model_file import request
     from pdo_fit.files import write_csv
 
     with request(task, agent, model, settings, free) as asked:
@@ -57,7 +57,7 @@ def design(
         print(json.dumps(study_outputs.design_as_json(result)))
     else:
         study_outputs.show_design(result)
-    outputs.conclude(result.findings, out or Path(), quiet or not out, [])
+    outputs.conclude(result.findings, out, quiet)
 
 
 def power(
@@ -89,7 +89,7 @@ def power(
 ) -> None:
     """The participants and trials needed to find an effect: from the Fisher information, or by simulation too."""
     from pdo_fit.cli import outputs, study_outputs
-    from pdo_fit.cli.request import assignment, request
+    from pdo_fit.cli.model_file import assignment, request
 
     options = flags.given(chains=chains, draws=draws, warmup=warmup, jobs=jobs, scheduler=scheduler, seed=seed)
     sizes = flags.numbers("--participants", participants), flags.numbers("--trials", trials)
@@ -103,7 +103,7 @@ def power(
         print(json.dumps(study_outputs.power_as_json(result)))
     else:
         study_outputs.show_power(result)
-    outputs.conclude(result.findings, out or Path(), quiet or not out, [] if quiet else result.findings)
+    outputs.conclude(result.findings, out, quiet, [] if quiet else result.findings)
 
 
 def recover(
@@ -132,7 +132,7 @@ def recover(
 ) -> None:
     """Simulate studies, fit them, and score the estimates. The same command resumes an unfinished study."""
     from pdo_fit.cli import outputs, study_outputs
-    from pdo_fit.cli.request import request
+    from pdo_fit.cli.model_file import request
 
     options = flags.given(
         method=method, chains=chains, draws=draws, warmup=warmup, target_accept=target_accept, min_ess=min_ess
@@ -173,7 +173,7 @@ def calibrate(
 ) -> None:
     """Check by simulation that the posterior's uncertainty is right. The same command resumes an unfinished study."""
     from pdo_fit.cli import outputs, study_outputs
-    from pdo_fit.cli.request import request
+    from pdo_fit.cli.model_file import request
 
     options = flags.given(
         method=method, chains=chains, draws=draws, warmup=warmup, target_accept=target_accept, min_ess=min_ess

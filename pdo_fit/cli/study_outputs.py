@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 
 import pdo_fit as pf
-from pdo_fit.api.recovery import Recovery
+from pdo_fit.api.model import Recovery
 from pdo_fit.cli.outputs import show
 from pdo_fit.errors import listed
 from pdo_fit.files import staged_folder, write_csv

@@ -47,6 +47,14 @@ class Choices:
         table: One row a trial: `participant`, `session` if there are sessions, `trial`, the conditions, any covariates,
             and the moves under the task's own labels.
         left_out: What was left out and why: the columns `participant`, `reason` and `trials`.
+
+    Example:
+        >>> trials = pd.DataFrame({"action_1": "ask", "observation_1": "high", "action_2": ["risky", "safe", None]})
+        >>> data = pf.read_choices(trials.assign(participant="007"), pf.tasks.cue_bandit())
+        >>> data.participants, len(data)
+        (['007'], 3)
+        >>> data.left_out.to_numpy().tolist()
+        [['007', 'a missed response cut the trial short', 1]]
     """
 
     table: pd.DataFrame
@@ -97,16 +105,21 @@ class Choices:
     def _take(self, rows: np.ndarray) -> "Choices":
         """The same trials in another order. The index of `_origin` moves with them."""
         origin = None if self._origin is None else self._origin.iloc[rows]
-        return replace(self, table=self.table.iloc[rows].reset_index(drop=True), _origin=origin, _encoded={})
-
-    def _places_in(self, moved: "Choices") -> np.ndarray | slice:
-        """Where each trial stands in `moved`, which holds the same trials, perhaps in another order."""
-        if self._origin is None or moved._origin is None or self._origin is moved._origin:
-            return slice(None)
-        return moved._origin.index.get_indexer(self._origin.index)
+        encoded = {
+            name: Encoded(column.iloc[rows].reset_index(drop=True), labels, codes[rows])
+            for name, (column, labels, codes) in self._encoded.items()
+        }
+        return replace(self, table=self.table.iloc[rows].reset_index(drop=True), _origin=origin, _encoded=encoded)
 
     def _where(self, row: int) -> str:
         """Where a trial came from, to open a message."""
         if self._origin is None:
             return f"Participant {self.table['participant'].iloc[row]}, trial {self.table['trial'].iloc[row]}"
         return f"{self._origin['file'].iloc[row]}, line {self._origin['line'].iloc[row]}"
+
+
+def places_in(data: Choices, moved: Choices) -> np.ndarray | slice:
+    """Where each trial of `data` stands in `moved`, which holds the same trials, perhaps in another order."""
+    if data._origin is None or moved._origin is None or data._origin is moved._origin:
+        return slice(None)
+    return moved._origin.index.get_indexer(data._origin.index)

@@ -3,12 +3,12 @@
 import numpy as np
 import pandas as pd
 
-from pdo_fit.data.conditions import read_condition
 from pdo_fit.data.tables.column_map import MOVE_COLUMN, SPELLINGS, name_columns, near_misses, usual_columns
 from pdo_fit.data.tables.files import read_sheet
 from pdo_fit.data.tables.reshape import refuse_repeats
 from pdo_fit.data.tables.rows import Problems, Rows, flags, names, numbers
 from pdo_fit.data.tables.text_column import TextColumn, spelling
+from pdo_fit.data.validation import read_condition
 from pdo_fit.errors import listed
 from pdo_fit.files import PathLike
 from pdo_fit.pomdp.task import Task

@@ -16,7 +16,7 @@ from pdo_fit.data.tables.text_column import code, column_name
 from pdo_fit.errors import Finding, InputError, listed
 from pdo_fit.pomdp.arrays import arguments
 
-REASONS = {
+_REASONS = {
     "order": "depends on whose trials follow which",
     "sessions": "learns from one session to the next",
     "outcomes": "learns from outcomes",
@@ -78,10 +78,17 @@ def suit(data: Choices, needs: Needs) -> Choices:
     doubts = [doubt for doubt in data._doubts if needs.mind(doubt)]
     if grave := [doubt for doubt in doubts if doubt.refuses]:
         raise InputError(
-            "\n".join(f"{each.message}\n  This matters as the model {REASONS[each.topic]}." for each in grave)
+            "\n".join(f"{each.message}\n  This matters as the model {_REASONS[each.topic]}." for each in grave)
         )
     warnings = [Finding("warning", f"data_{doubt.topic}", doubt.message) for doubt in doubts]
     return replace(data, _findings=tuple(dict.fromkeys([*data._findings, *warnings]))) if warnings else data
+
+
+def doubts_for_other_models(data: Choices, needs: Needs) -> list[str]:
+    """The doubts that this model does not mind, and that no finding has told already."""
+    told = {finding.message for finding in data._findings}
+    others = [doubt for doubt in data._doubts if not needs.mind(doubt) and doubt.message not in told]
+    return [f"for a model that {_REASONS[doubt.topic]}: {doubt.message}" for doubt in others]
 
 
 def order_sessions(data: Choices, needs: Needs) -> Choices:

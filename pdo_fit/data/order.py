@@ -129,7 +129,7 @@ class Ordering:
         if number is not None:
             self._sources["trial"] = None
         self.order = np.lexsort([self._within(leaf) if number is None else number, *ranks[::-1]])
-        self.sessions_from = ["names", "file", "files"][self._disagreement()]
+        self.sessions_from = self._source_of_sessions()
         self._check_counter(groups([cells.codes for cells in keys.values()], self._size)[0])
         if number is None and counter is None:
             days = [name for name in ("day", "visit") if name in rows]
@@ -326,10 +326,11 @@ class Ordering:
                 return
             leaf = groups([leaf, self._rows[name].codes], self._size)[0]
 
-    def _disagreement(self) -> int:
-        """0 if names ordered all sessions, 1 if the file did, and 2 if participants differ in that order."""
+    def _source_of_sessions(self) -> str:
         pairs = {(a, b) for order in self._followed for i, a in enumerate(order[:50]) for b in order[i + 1 : 50]}
-        return 2 if any((b, a) in pairs for a, b in pairs) else int(bool(pairs))
+        if not pairs:
+            return "names"
+        return "files" if any((b, a) in pairs for a, b in pairs) else "file"
 
     def _note_moves(self) -> None:
         people = self._people.codes[self.order]

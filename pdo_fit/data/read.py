@@ -9,15 +9,15 @@ import pandas as pd
 
 from pdo_fit.data import gaps, identity, validation
 from pdo_fit.data.choices import MISSED, Choices, Encoded
-from pdo_fit.data.conditions import constants, read_condition, refuse_mirrors
 from pdo_fit.data.covariates import covariate, join
 from pdo_fit.data.order import Ordering, check_not_sorted
 from pdo_fit.data.tables.column_map import ColumnMap, theirs
 from pdo_fit.data.tables.labels import relabel
 from pdo_fit.data.tables.reshape import Places, gather
-from pdo_fit.data.tables.rows import Problems, Rows, quoted
+from pdo_fit.data.tables.rows import Problems, Rows, identities, quoted
 from pdo_fit.data.tables.sources import Source, read_rows
 from pdo_fit.data.tables.text_column import TextColumn, groups, is_empty, natural, spelling
+from pdo_fit.data.validation import constants, read_condition, refuse_mirrors
 from pdo_fit.errors import InputError, listed
 from pdo_fit.files import PathLike
 from pdo_fit.pomdp.task import Task
@@ -55,8 +55,19 @@ def read_choices(
         covariates: A file or DataFrame with one row a participant.
         sheet: The sheet of each workbook that holds the choices, if several could.
 
+    Returns:
+        The trials under the task's labels, and what was left out.
+
     Raises:
         InputError: With all the problems found, each with its file, line, column and value.
+
+    Example:
+        >>> sheet = pd.DataFrame({"rat": "007", "asked": [1, 0], "cue": ["high", "nothing"], "arm": ["risky", "safe"]})
+        >>> columns = {"action_1": "asked", "observation_1": "cue", "action_2": "arm"}
+        >>> labels = {"action_1": {"stay": 0, "ask": 1}}
+        >>> data = pf.read_choices(sheet, pf.tasks.cue_bandit(), columns=columns, labels=labels)
+        >>> data.table["action_1"].tolist()
+        ['ask', 'stay']
     """
     if not isinstance(task, Task):
         raise InputError(f"task must be a Task, such as pdo_fit.tasks.tmaze(), not {task!r}.")
@@ -64,8 +75,12 @@ def read_choices(
     return _read(source, task, column_map, constants(conditions, task), covariates)
 
 
-def recheck(data: Choices, task: Task) -> Choices:
-    """Check trials against another task. They are as played, so participants and sessions keep their order."""
+def checked_against(data: Choices | Source, task: Task) -> Choices:
+    """Trials that this very task can produce. `Choices` are as played, so they keep their order."""
+    if not isinstance(data, Choices):
+        return read_choices(data, task)
+    if data._task is task:
+        return data
     checked = _read(data.table, task, replace(ColumnMap.of(task), usual={}), {}, None, as_played=True)
     return replace(data, table=checked.table, _task=task, _encoded=checked._encoded)
 
@@ -99,7 +114,7 @@ def _read(
     left_out += _count(people, checked.missed, MISSED)
     if len(trials.source) < len(every_row):
         stepless = np.isnan(every_row["step"].numbers())
-        left_out += _count(every_row["participant"].levels(), stepless, "rows with no step belong to no trial")
+        left_out += _count(identities(every_row), stepless, "rows with no step belong to no trial")
     if not as_played:
         gaps.check_missed(rows, places.keys, checked.missed, problems)
         gaps.settle_outcomes(rows, people, checked, task, problems)
@@ -216,7 +231,7 @@ def _kept(rows: Rows, column_map: ColumnMap, left_out: LeftOut, problems: Proble
             problems.add(f"[keep] {header}: no row has {listed(map(quoted, codes))}. The column holds {found}.")
         elif unused := _unused(rows[theirs(header)], codes):
             problems.warn("keep", f"[keep] {header}: no row has {listed(map(quoted, unused))}. Check the spelling.")
-        left_out += _count(rows["participant"].levels(), kept & ~chosen, f"rows left out by [keep] {header}")
+        left_out += _count(identities(rows), kept & ~chosen, f"rows left out by [keep] {header}")
         kept &= chosen
     if not kept.any():
         problems.add("[keep] leaves no rows to read.")

@@ -1,11 +1,31 @@
-"""How the data were understood, as a table with one row a participant."""
+"""How the data were understood, by column and by participant."""
 
 import numpy as np
 import pandas as pd
 
 from pdo_fit.data.choices import MISSED, Choices
+from pdo_fit.errors import listed
 
 _MOST_SESSIONS = 12
+
+
+def columns_read(data: Choices) -> list[tuple[str, str]]:
+    """Each of the user's headers, and what it was read as."""
+    return [(header or "(the file's name)", name) for header, name in data._columns]
+
+
+def left_out_lines(data: Choices) -> list[str]:
+    """A sentence for each reason for which something was left out."""
+    lines = []
+    for reason, rows in data.left_out.groupby("reason", sort=False):
+        count = f" ({rows['trials'].sum():,}, of {listed(rows['participant'], 4)})" if rows["trials"].any() else ""
+        lines.append(printable(f"Left out: {reason}{count}."))
+    return lines
+
+
+def printable(text: str) -> str:
+    """A user's text, with nothing that a terminal would act on."""
+    return text if text.isprintable() else repr(text)[1:-1]
 
 
 def by_participant(data: Choices) -> pd.DataFrame:

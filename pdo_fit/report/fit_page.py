@@ -4,15 +4,18 @@ import base64
 import hashlib
 from typing import Any
 
+import numpy as np
+import pandas as pd
 from matplotlib.figure import Figure
 
 from pdo_fit.files import PathLike
+from pdo_fit.posterior.fit_tables import FitTables
 from pdo_fit.posterior.predictive_checks import MISFIT
 from pdo_fit.posterior.views import DESCRIPTIONS
-from pdo_fit.report import html, plots, tables, viewer
-from pdo_fit.report.inputs import Fitted
+from pdo_fit.report import html, plots, tables
+from pdo_fit.report.inputs import PLACE, approximation, busiest, p_text, side_by_side
 from pdo_fit.report.methods import counted, methods
-from pdo_fit.report.rates import p_text
+from pdo_fit.report.plots.predictive import MOST_LINES
 from pdo_fit.report.verdict import verdict
 
 _READING = ("columns", "rows_moved", "steps")
@@ -21,13 +24,16 @@ _MEANINGS = {
     "is, the more payoffs decide. Its unit is one over the unit of payoff.",
     "habit_": "A habit is an action's log odds before any deliberation, against the first action of its kind.",
 }
+_FIELDS = ["observed", "lower", "upper", "prior_lower", "prior_upper", "outside"]
+_STEPS, _ABSENT = 250, 255  # a rate is one byte
+_MOST_RATES = 320_000
 
 
-def write_report(fit: Fitted, path: PathLike) -> None:
+def write_report(fit: FitTables, path: PathLike) -> None:
     html.write_page(render(fit), path)
 
 
-def render(fit: Fitted) -> str:
+def render(fit: FitTables) -> str:
     script = html.asset("viewer.js")
     with html.house_style():
         figures = _figures(fit)
@@ -35,13 +41,13 @@ def render(fit: Fitted) -> str:
         "page.html",
         **_words(fit),
         **figures,
-        viewer=viewer.packed(fit) if len(fit.data.participants) > 1 else None,
+        viewer=_packed(fit) if len(fit.data.participants) > 1 else None,
         script=script,
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
     )
 
 
-def _words(fit: Fitted) -> dict[str, Any]:
+def _words(fit: FitTables) -> dict[str, Any]:
     about, data = fit.about, fit.data
     sizes = {"participant": len(data.participants), "trial": len(data), "free choice": about["n_choices"]}
     steps = range(1, about["task"]["horizon"] + 1)
@@ -50,7 +56,7 @@ def _words(fit: Fitted) -> dict[str, Any]:
     return {
         "title": f"Fit of the {about['model']['agent']} agent to {about['task']['name']}",
         "size": ", ".join(counted(count, noun) for noun, count in sizes.items()),
-        "approximate": fit._result.approximate,
+        "approximate": approximation(fit),
         "verdict": verdict(fit),
         "glossary": " ".join(text for stem, text in _MEANINGS.items() if any(name.startswith(stem) for name in free)),
         "typical": tables.typical(fit),
@@ -64,7 +70,7 @@ def _words(fit: Fitted) -> dict[str, Any]:
     }
 
 
-def _figures(fit: Fitted) -> dict[str, Any]:
+def _figures(fit: FitTables) -> dict[str, Any]:
     """The figures, each with the table or the words that go beside it."""
     sentences, terms = list(fit.contrasts()["text"]), fit.decompose()
     return {
@@ -78,7 +84,7 @@ def _figures(fit: Fitted) -> dict[str, Any]:
         "predicted": html.image(plots.predicted(fit)),
         "curves": html.image(plots.learning_curves(fit)) if fit.about["model"]["learns"] else None,
         "checks": _checks(fit),
-        "trace": None if fit._result.approximate else html.image(plots.trace(fit)),
+        "trace": None if approximation(fit) else html.image(plots.trace(fit)),
         "pairs": html.image(plots.pairs(fit)),
     }
 
@@ -87,7 +93,7 @@ def _part(figure: Figure, table: tables.Table) -> dict[str, Any]:
     return {"image": html.image(figure), "table": table}
 
 
-def _checks(fit: Fitted) -> list[dict[str, Any]]:
+def _checks(fit: FitTables) -> list[dict[str, Any]]:
     """The group's checks. The first one starts open, and so does any that fails."""
     return [
         {
@@ -100,3 +106,41 @@ def _checks(fit: Fitted) -> list[dict[str, Any]]:
         }
         for i, row in enumerate(fit.misfit().query("participant == ''").itertuples())
     ]
+
+
+def _packed(fit: FitTables) -> dict[str, Any]:
+    """Every participant's predictive checks as JSON values, for the page's script to draw one participant at a time.
+
+    A figure for each of hundreds of participants would take minutes to draw and tens of megabytes to hold. A line is a
+    `places` entry and an `n`, and has one byte of `rates` for each action and field.
+    """
+    checks, tests, actions = fit.checks(), fit.misfit(), fit.about["task"]["actions"]
+    rates, tests = side_by_side(checks[checks["participant"] != ""]), tests[tests["participant"] != ""]
+    shown = busiest(rates, min(MOST_LINES, _MOST_RATES // (len(tests) * len(actions))))
+    lines = shown.drop_duplicates("line").reset_index(drop=True)
+    values = np.full((len(lines), len(actions), len(_FIELDS)), _ABSENT, np.uint8)
+    values[shown["line"], pd.Index(actions).get_indexer(shown["action"])] = np.rint(
+        shown[_FIELDS].to_numpy(float) * _STEPS
+    )
+    place, places = pd.MultiIndex.from_frame(lines[["node", "level"]]).factorize()
+
+    spans = lines.groupby(PLACE[:2])["line"].agg(["min", "max"]).to_dict("index")
+    nodes = rates.groupby(PLACE[:2])["node"].nunique().to_dict()
+    people: dict[str, list[dict[str, Any]]] = {name: [] for name in tests["participant"].unique()}
+    for name, view, p in tests[["participant", "view", "p"]].itertuples(index=False):
+        span = spans[name, view]
+        outcome = {"p": p_text(p), "fails": bool(p < MISFIT), "nodes": int(nodes[name, view])}
+        people[name].append({"view": view, "from": int(span["min"]), "to": int(span["max"]) + 1, **outcome})
+    return {
+        "people": list(people.items()),
+        "first": list(people).index(tests["participant"].iloc[tests["p"].argmin()]),
+        "views": DESCRIPTIONS,
+        "actions": actions,
+        "places": places.tolist(),
+        "place": place.tolist(),
+        "n": lines["n"].tolist(),
+        "rates": base64.b64encode(values.tobytes()).decode(),
+        "fields": _FIELDS,
+        "steps": _STEPS,
+        "approximate": approximation(fit),
+    }

@@ -1,38 +1,22 @@
-"""What plots and the page need of a fit, and the draws behind its population table."""
+"""What plots and pages take from a fit: its population's draws, and its predictive checks arranged for display."""
 
 from collections.abc import Sequence
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from pdo_fit.data.choices import Choices
-from pdo_fit.errors import Finding, require_known
-from pdo_fit.posterior.result import Result
+from pdo_fit.errors import require_known
+from pdo_fit.posterior.fit_tables import FitTables, review_of
+from pdo_fit.posterior.predictive_checks import MISFIT
 
 Names = str | Sequence[str] | None
+PLACE = ["participant", "view", "node", "level"]
 
 
-class Fitted(Protocol):
-    """The part of `Fit` that is read here. None of it needs the task once a fit has been saved."""
-
-    @property
-    def _result(self) -> Result: ...
-    @property
-    def findings(self) -> list[Finding]: ...
-    @property
-    def trustworthy(self) -> bool: ...
-    @property
-    def data(self) -> Choices: ...
-    @property
-    def about(self) -> dict[str, Any]: ...
-    def population(self) -> pd.DataFrame: ...
-    def participants(self) -> pd.DataFrame: ...
-    def contrasts(self) -> pd.DataFrame: ...
-    def derived(self) -> pd.DataFrame: ...
-    def decompose(self) -> pd.DataFrame: ...
-    def checks(self) -> pd.DataFrame: ...
-    def misfit(self) -> pd.DataFrame: ...
+def approximation(fit: FitTables) -> str | None:
+    """The method's name, if the fit is only approximate."""
+    return review_of(fit).result.approximate
 
 
 def only(table: pd.DataFrame, column: str, names: Names, kind: str | None = None) -> pd.DataFrame:
@@ -42,7 +26,7 @@ def only(table: pd.DataFrame, column: str, names: Names, kind: str | None = None
     return table[table[column].isin(wanted)] if wanted else table
 
 
-def unknowns(fit: Fitted, parameters: Names = None) -> pd.DataFrame:
+def unknowns(fit: FitTables, parameters: Names = None) -> pd.DataFrame:
     """The population table's rows with a `label`, less the medians that only restate a coefficient.
 
     The index is each row's place in `draws`. A correlation belongs to both of its parameters.
@@ -58,19 +42,52 @@ def unknowns(fit: Fitted, parameters: Names = None) -> pd.DataFrame:
 def _label(row: Any) -> str:
     name = row.parameter if row.scale in ("identity", "natural") else f"{row.scale} {row.parameter}"
     term = "" if row.term in ("Intercept", "Intercept, Intercept") else row.term
+    over = f"of {term} over {row.grouping}" if term else f"over {row.grouping}"
     if row.kind == "correlation":
-        return f"{row.parameter}\ncorrelation" + f" of {term}" * bool(term) + f" over {row.grouping}"
+        return f"{row.parameter}\ncorrelation {over}"
     if row.kind == "sd":
-        return f"{name}\nsd" + f" of {term}" * bool(term) + f" over {row.grouping}"
+        return f"{name}\nsd {over}"
     return f"{name}\n{'median of participants' if row.kind == 'median' else row.term}"
 
 
-def draws(fit: Fitted, group: str = "population") -> np.ndarray:
+def draws(fit: FitTables, group: str = "population") -> np.ndarray:
     """`[chain, draw, row of the population table]`, of the posterior or of the `prior_population`."""
-    return fit._result.groups[group]["values"].to_numpy()
+    return review_of(fit).result.groups[group]["values"].to_numpy()
 
 
-def divergent(fit: Fitted) -> np.ndarray:
+def divergent(fit: FitTables) -> np.ndarray:
     """`[chain, draw]`: whether each transition diverged. An approximation has none."""
-    stats = fit._result.groups.get("sample_stats")
+    stats = review_of(fit).result.groups.get("sample_stats")
     return np.zeros(draws(fit).shape[:2], bool) if stats is None else stats["diverging"].to_numpy().astype(bool)
+
+
+def side_by_side(checks: pd.DataFrame) -> pd.DataFrame:
+    """The posterior rows of `checks`, with `prior_lower`, `prior_upper`, and whether the rate is `outside` its band."""
+    prior, posterior = (checks[checks["source"] == source] for source in ("prior", "posterior"))
+    # Both sources list the same rates in the same order.
+    return posterior.assign(
+        prior_lower=prior["lower"].to_numpy(),
+        prior_upper=prior["upper"].to_numpy(),
+        outside=~posterior["observed"].between(posterior["lower"], posterior["upper"]),
+    ).reset_index(drop=True)
+
+
+def busiest(rates: pd.DataFrame, most: int) -> pd.DataFrame:
+    """For each participant and view, the nodes with the most decisions that fit in `most` lines, and at least one.
+
+    A line is one level of one node. The lines of a node come together, and `line` numbers them.
+    """
+    lines = rates.assign(
+        at=rates.groupby(PLACE[:3], sort=False).ngroup(), line=rates.groupby(PLACE, sort=False).ngroup()
+    )
+    nodes = lines.drop_duplicates("line").groupby("at")
+    sizes = nodes[PLACE[:2]].first().assign(n=nodes["n"].sum(), lines=nodes.size())
+    ranked = sizes.sort_values("n", ascending=False, kind="stable").groupby(PLACE[:2])
+    fits = (ranked["lines"].cumsum() <= most) | (ranked.cumcount() == 0)
+    kept = lines[lines["at"].isin(fits.index[fits])].sort_values(["at", "line"], kind="stable")
+    return kept.assign(line=pd.factorize(kept["line"])[0]).drop(columns="at")
+
+
+def p_text(p: float) -> str:
+    """A predictive p-value. None of the replicates being as far out as the data is not a p of zero."""
+    return f"= {p:.3f}" if p else f"< {MISFIT}"

@@ -7,17 +7,18 @@ import pandas as pd
 
 from pdo_fit.errors import listed
 from pdo_fit.model.hierarchy import LKJ_CONCENTRATION
+from pdo_fit.posterior.fit_tables import FitTables
 from pdo_fit.posterior.predictive_checks import MISFIT
 from pdo_fit.posterior.views import DESCRIPTIONS
-from pdo_fit.report.inputs import Fitted
-from pdo_fit.report.rates import p_text
+from pdo_fit.report.inputs import p_text
 from pdo_fit.report.verdict import diagnostics
 
 _AGENTS = {"pdo": "the Path Divergence Objective"}
 
 
-def methods(fit: Fitted) -> str:
+def methods(fit: FitTables) -> str:
     about, population = fit.about, fit.population()
+    medians = " (medians for contrasts)" if len(fit.contrasts()) else ""
     sentences = [
         *_study(fit, about),
         *_formulas(about, population),
@@ -25,9 +26,7 @@ def methods(fit: Fitted) -> str:
         *_fixed(about["model"]),
         *_sampler(fit, about),
         _checks(fit.misfit()),
-        "Estimates are posterior means"
-        + " (medians for contrasts)" * bool(len(fit.contrasts()))
-        + " with central 95% intervals.",
+        f"Estimates are posterior means{medians} with central 95% intervals.",
         f"The analysis used {_all(f'{name} {version}' for name, version in about['versions'].items())}.",
     ]
     return " ".join(sentences)
@@ -37,7 +36,7 @@ def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
-def _study(fit: Fitted, about: dict[str, Any]) -> Iterable[str]:
+def _study(fit: FitTables, about: dict[str, Any]) -> Iterable[str]:
     task, agent, data = about["task"], about["model"]["agent"], fit.data
     settings = {"horizon": task["horizon"], **(task["options"] or {}), **task["defaults"], **task["settings"]}
     yield (
@@ -47,9 +46,10 @@ def _study(fit: Fitted, about: dict[str, Any]) -> Iterable[str]:
     )
     if about["model"]["learns"]:
         learning = task["learning"] or {}
-        parts = ["its belief in the hidden state"] * bool(learning.get("state"))
+        parts = ["its belief in the hidden state"] if learning.get("state") else []
         parts += [f"Dirichlet counts on the {name} probabilities" for name in learning.get("counts", {})]
-        parts += ["a habit that drifted towards past choices"] * bool(learning.get("habit"))
+        if learning.get("habit"):
+            parts.append("a habit that drifted towards past choices")
         carried = f", carrying over {_all(parts)}" if parts else ""
         afresh = "participant" if learning.get("across_sessions", True) else "session"
         yield f"The agent learned from trial to trial{carried}, and started afresh with each {afresh}."
@@ -119,7 +119,7 @@ def _fixed(model: dict[str, Any]) -> Iterable[str]:
         yield f"Other parameters were fixed at their defaults: {_values(model['defaults'])}."
 
 
-def _sampler(fit: Fitted, about: dict[str, Any]) -> Iterable[str]:
+def _sampler(fit: FitTables, about: dict[str, Any]) -> Iterable[str]:
     sampler, seed = about["sampler"], about["seed"]
     if sampler["method"] == "nuts":
         form = "whitened" if sampler["parameterisation"] == "whitened" else "non-centred"

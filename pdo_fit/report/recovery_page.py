@@ -1,5 +1,9 @@
 """The page of a recovery study."""
 
+from collections.abc import Callable
+
+from matplotlib.figure import Figure
+
 from pdo_fit.report import html, plots, tables
 from pdo_fit.report.methods import counted
 from pdo_fit.report.plots import style
@@ -24,9 +28,11 @@ def render(recovery: Scored) -> str:
     labels = table[["parameter", "scale", *CELL]].astype(str)
     numbers = {name: list(map(tables.number, table[name])) for name in ("correlation", "bias", "rmse", "coverage")}
     numbers |= {name: list(map(str, table[name])) for name in counts.index}
-    drawn = [plots.recovery, plots.cross_correlations, plots.coverage]
+    drawn: list[Callable[[Scored], Figure]] = [plots.recovery, plots.cross_correlations, plots.coverage]
+    if len(largest) < len(table):
+        drawn.append(plots.recovery_by_size)
     with html.house_style():
-        images = [html.image(plot(recovery)) for plot in drawn + [plots.recovery_by_size] * (len(largest) < len(table))]
+        images = [html.image(plot(recovery)) for plot in drawn]
     return html.fill(
         "recovery.html",
         status=status,

@@ -8,7 +8,8 @@ import pandas as pd
 from pdo_fit.data import summary
 from pdo_fit.errors import listed
 from pdo_fit.posterior.diagnostics import ESS, R_HAT
-from pdo_fit.report.inputs import Fitted, unknowns
+from pdo_fit.posterior.fit_tables import FitTables
+from pdo_fit.report.inputs import approximation, unknowns
 
 
 class Table(NamedTuple):
@@ -40,7 +41,7 @@ def arranged(caption: str, labels: pd.DataFrame, numbers: dict[str, list[str]]) 
     return Table(caption, [*labels, *numbers], rows, labels.shape[1])
 
 
-def typical(fit: Fitted) -> Table:
+def typical(fit: FitTables) -> Table:
     rows = fit.population().query("kind == 'median'")
     caption = "The typical participant, on the natural scale"
     if fit.about["factor_levels"] or fit.about["centring"]:
@@ -49,15 +50,16 @@ def typical(fit: Fitted) -> Table:
     return arranged(caption, labels, {"mean": list(map(number, rows["mean"])), "95% interval": _intervals(rows)})
 
 
-def population(fit: Fitted) -> Table:
+def population(fit: FitTables) -> Table:
     rows = unknowns(fit)
     numbers = {name: list(map(number, rows[name])) for name in ("mean", "sd")} | {"95% interval": _intervals(rows)}
     caption, doubtful = "Coefficients, spreads and correlations, on the link scale", []
-    if not fit._result.approximate:
+    if not approximation(fit):
         numbers["ESS"] = [f"{each:,.0f}" for each in rows["ess_bulk"]]
         numbers["R\N{NON-BREAKING HYPHEN}hat"] = [f"{each:.3f}" for each in rows["r_hat"]]
         doubtful = np.flatnonzero(~((rows["r_hat"] <= R_HAT[0]) & (rows["ess_bulk"] >= ESS[0]))).tolist()
-        caption += f". Shaded rows have an R-hat above {R_HAT[0]} or an ESS below {ESS[0]}" * bool(doubtful)
+        if doubtful:
+            caption += f". Shaded rows have an R-hat above {R_HAT[0]} or an ESS below {ESS[0]}"
     table = arranged(caption, rows[["parameter", "kind", "grouping", "term", "scale"]], numbers)
     return table._replace(flagged=frozenset(doubtful))
 
@@ -73,7 +75,7 @@ def by_participant(rows: pd.DataFrame, column: str) -> Table:
     return arranged("Posterior means, with 95% intervals", pd.DataFrame({"participant": people}), numbers)
 
 
-def as_read(fit: Fitted) -> Table:
+def as_read(fit: FitTables) -> Table:
     """The table of `pdo-fit check`."""
     people = summary.by_participant(fit.data)
     counts = {name: [f"{count:,}" for count in column] for name, column in people.select_dtypes("number").items()}
@@ -81,7 +83,7 @@ def as_read(fit: Fitted) -> Table:
     return arranged(caption, people.drop(columns=list(counts)), counts)
 
 
-def left_out(fit: Fitted) -> Table:
+def left_out(fit: FitTables) -> Table:
     reasons = fit.data.left_out.groupby("reason", sort=False)
     labels = pd.DataFrame(
         [(reason, listed(_whose(rows), 60)) for reason, rows in reasons], columns=["reason", "whose (how many)"]

@@ -6,8 +6,9 @@ import pandas as pd
 from scipy import stats
 
 from pdo_fit.errors import Finding, listed
+from pdo_fit.posterior.fit_tables import FitTables
 from pdo_fit.posterior.predictive_checks import MISFIT
-from pdo_fit.report.inputs import Fitted, divergent
+from pdo_fit.report.inputs import approximation, divergent
 
 Status = Literal["good", "care", "bad"]
 _GRAVITY: tuple[Status, ...] = ("good", "care", "bad")
@@ -37,7 +38,7 @@ class Verdict(NamedTuple):
     answers: list[Answer]
 
 
-def verdict(fit: Fitted) -> Verdict:
+def verdict(fit: FitTables) -> Verdict:
     findings = fit.findings
     sampling = [each for each in findings if each.topic in _SAMPLING]
     identification = [each for each in findings if each.topic in _IDENTIFICATION]
@@ -60,7 +61,7 @@ def verdict(fit: Fitted) -> Verdict:
         headline = "Do not trust this fit."
     elif prediction.status == "bad":
         headline = "The model does not describe these data."
-    elif fit._result.approximate:
+    elif approximation(fit):
         headline = "This is a quick look, not a result."
     else:
         headline = "This fit passed its checks." if status == "good" else "Use this fit with care."
@@ -72,7 +73,7 @@ def verdict(fit: Fitted) -> Verdict:
     return Verdict(status, headline, f"{summary[0].upper()}{summary[1:]}.", answers)
 
 
-def diagnostics(fit: Fitted) -> str:
+def diagnostics(fit: FitTables) -> str:
     """The worst of the sampler's diagnostics, over the population's and the participants' values."""
     rows, diverged = pd.concat([fit.population(), fit.participants()]), divergent(fit)
     r_hat, ess = rows["r_hat"].max(skipna=False), rows["ess_bulk"].min(skipna=False)
@@ -83,9 +84,9 @@ def diagnostics(fit: Fitted) -> str:
     )
 
 
-def _sampling(fit: Fitted, findings: list[Finding]) -> Answer:
+def _sampling(fit: FitTables, findings: list[Finding]) -> Answer:
     question, status = "Did the sampler converge?", _worst(findings)
-    if fit._result.approximate:
+    if approximation(fit):
         reason = "the optimiser did not converge" if status == "bad" else "the posterior is only approximate"
         return Answer(question, status, "No sampler was run.", reason, _messages(findings))
     answer = {"good": "Yes.", "care": "Not quite.", "bad": "No."}[status]

@@ -4,10 +4,6 @@ import subprocess
 import sys
 
 import pytest
-import typer
-
-from pdo_fit.cli import commands
-from pdo_fit.cli.check import check
 
 ROWS = """Subject,visit,trial,phase,action_1,observation_1,action_2,observation_2,Reaction time
 Zoë,post,1,main,left,reward,left,reward,1
@@ -28,15 +24,12 @@ phase = "main"
 
 
 @pytest.fixture
-def checked(command, tmp_path, monkeypatch):
-    app = typer.Typer()
-    app.command()(check)
-    monkeypatch.setattr(commands, "app", app)
+def checked(command, tmp_path):
     (tmp_path / "data.csv").write_text(ROWS, encoding="utf-8")
 
     def run(*flags, model=MODEL, encoding="utf-8"):
         (tmp_path / "model.toml").write_text(model, encoding=encoding, newline="\r\n")
-        return command(tmp_path / "data.csv", "--model", tmp_path / "model.toml", *flags)
+        return command("check", tmp_path / "data.csv", "--model", tmp_path / "model.toml", *flags)
 
     return run
 

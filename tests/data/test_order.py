@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 
 import pdo_fit as pf
 from pdo_fit.data.chronology import Chronology
+from pdo_fit.data.needs import Needs, order_sessions
 
 ARMS = pf.Task(
     actions=["a", "b"], observations=["win", "loss"], horizon=1,
@@ -295,8 +296,63 @@ def test_suspect_repeats_draw_a_warning(tmp_path):
 
 @pytest.mark.parametrize("ids", [{"p1": "NA", "p2": "null"}, {"p1": "001", "p2": "1"}])
 def test_odd_ids_of_people_with_their_own_trials_only_warn(ids):
-    with pytest.warns(pf.FitWarning, match=ids["p1"]):
+    with pytest.warns(pf.FitWarning, match="|".join(ids.values())) as raised:
         assert learned(PLAYED.replace({"participant": ids})) == RIGHT
+    assert all(any(repr(name) in str(each.message) for each in raised) for name in ids.values())
+
+
+@pytest.mark.filterwarnings("ignore:.*(the id is missing|one id written in different ways):pdo_fit.FitWarning")
+@pytest.mark.parametrize("columns", [["trial"], []])
+@pytest.mark.parametrize("ids", [["NA", "null", "None", "nan", "p1"], ["1", "01", "001", "1.0", "1e3", "1000"]])
+def test_ids_like_missing_values_or_numbers_are_each_a_person(ids, columns, tmp_path):
+    trials = pd.concat(PLAYED[3 * i : 3 * i + 3].assign(participant=id_, trial=[1, 2, 3]) for i, id_ in enumerate(ids))
+    trials[[*BARE, *columns]].to_csv(tmp_path / "data.csv", index=False)
+    people = pd.DataFrame({"participant": ids, "age": range(len(ids))})
+    people.to_csv(tmp_path / "people.csv", index=False)
+    data = pf.read_choices(tmp_path / "data.csv", ARMS, covariates=tmp_path / "people.csv")
+    assert sorted(zip(data.table["age"], data.table["participant"], strict=True)) == sorted([*enumerate(ids)] * 3)
+    # The arms are worth the same, so a planner chooses at chance.
+    np.testing.assert_allclose(pf.Model(ARMS).log_likelihood(data), np.full(len(trials), np.log(0.5)))
+
+
+def test_an_id_saved_as_a_float_in_some_sessions_is_one_person():
+    ids = PLAYED["participant"].str[1] + np.where(PLAYED["session"] == 2, ".0", "")
+    assert learned(PLAYED.assign(participant=ids)) == RIGHT
+    left_out = pf.read_choices(PLAYED.assign(participant=ids), ARMS, keep={"block": 1}).left_out
+    assert left_out[["participant", "trials"]].to_numpy().tolist() == [["1", 18], ["2", 18]]
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        ["30.3.", "2.4.", "9.4."],
+        ["30.03", "02.04", "09.04"],
+        ["30-03", "02-04", "09-04"],
+        ["11.2023", "12.2023", "01.2024"],
+    ],
+)
+def test_dates_with_no_year_or_no_day_are_not_sorted_as_numbers(names):
+    dated = PLAYED.assign(session=PLAYED["session"].map(dict(enumerate(names, 1))))
+    assert learned(dated) == RIGHT
+    assert "[levels]" in refusal(shuffled(dated))
+
+
+@pytest.mark.parametrize(
+    "times", [["12pm", "1pm", "3pm"], ["12:30 AM", "9:15 AM", "12:05 PM", "1:00 PM"], ["9am", "9.30am", "2pm"]]
+)
+def test_times_on_a_twelve_hour_clock_sort(times):
+    names = [f"2024-03-01 {time}" for time in times]
+    assert Chronology(names).orders(names[::-1]) == [names]
+
+
+def test_a_model_gets_the_readers_codes_also_when_levels_move_the_sessions():
+    read = pf.read_choices(shuffled(WORDS), ARMS)
+    moved = order_sessions(read, Needs(frozenset(), frozenset(), ("pre", "mid", "post")))
+    actions = (PLAYED["action"] == "b").to_numpy(int)
+    np.testing.assert_array_equal(moved._codes("action", ARMS.actions, range(1, 2))[:, 0], actions)
+    # Codes that were made again from the labels would not show this change.
+    moved._encoded["action_1"].codes[:] = 1 - actions
+    np.testing.assert_array_equal(moved._codes("action", ARMS.actions, range(1, 2))[:, 0], 1 - actions)
 
 
 def test_odd_ids_that_change_a_learners_history_are_refused():

@@ -36,7 +36,8 @@ def fit(tmp_path_factory):
     choices = model.simulate(design, covariates=people, seed=1).choices
     choices["participant"] = choices["participant"].map(dict(zip(people["participant"], NAMES, strict=True)))
     choices.loc[[3, 4], ["action_2", "observation_2"]] = None
-    made = model.fit(choices, seed=1, chains=2, draws=100, warmup=100, target_accept=0.9, progress=False)
+    with pytest.warns(pf.FitWarning):  # so few draws do not converge
+        made = model.fit(choices, seed=1, chains=2, draws=100, warmup=100, target_accept=0.9, progress=False)
     made._result.about["task"]["options"] = None
     path = tmp_path_factory.mktemp("fit") / "fit.nc"
     made.save(path)

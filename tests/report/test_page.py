@@ -8,8 +8,8 @@ import pytest
 
 import pdo_fit as pf
 from pdo_fit.report import fit_page as page_module
+from pdo_fit.report.inputs import busiest, side_by_side
 from pdo_fit.report.plots.predictive import MOST_LINES
-from pdo_fit.report.rates import busiest, side_by_side
 
 # Opens the report in a frame, chooses a participant as a user would, and writes down what is on screen.
 DRIVER = """<!doctype html><html><body><pre id="seen"></pre>

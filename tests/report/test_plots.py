@@ -8,8 +8,8 @@ from matplotlib.figure import Figure
 from matplotlib.text import Text
 
 import pdo_fit as pf
+from pdo_fit.report.inputs import busiest, side_by_side
 from pdo_fit.report.plots import style
-from pdo_fit.report.rates import busiest, side_by_side
 
 OF_A_FIT = ["checks", "contrasts", "decomposition", "derived", "pairs", "participants", "predicted"]
 OF_A_FIT += ["prior_posterior", "trace"]

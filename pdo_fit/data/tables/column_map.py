@@ -142,7 +142,8 @@ class ColumnMap:
             problems.add(f'sheet must be the name of a sheet, such as "Sheet1", not {sheet!r}.')
         steps = [f"{stem}_{i}" for i in range(1, task.horizon + 1) for stem in ("action", "observation", "forced")]
         ours = ["participant", "session", "trial", *task.conditions, *steps, "step", "action", "observation", "forced"]
-        ours += ["observation_0"] * (task.first_observation is not None)
+        if task.first_observation is not None:
+            ours.append("observation_0")
         mapped = _columns(_table(columns, "[columns]", problems), ours, problems)
         kept = {
             str(name): _codes(value, f"[keep] {name}", problems)

@@ -16,6 +16,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from bs4.dammit import UnicodeDammit
 
 from pdo_fit.data.tables.grid import (
     HEAD,
@@ -27,7 +28,6 @@ from pdo_fit.data.tables.grid import (
     require_header,
     tidy,
 )
-from pdo_fit.data.tables.text import decode
 from pdo_fit.data.tables.text_column import TextColumn, spelling
 from pdo_fit.data.tables.workbooks import read_workbook
 from pdo_fit.errors import InputError, listed, suggestion
@@ -233,3 +233,10 @@ def _from_frame(frame: pd.DataFrame) -> Sheet:
     columns = [of_column(column) for _, column in frame.items()]
     sheet = tidy("DataFrame", None, [str(name) for name in frame.columns], columns, np.arange(1, len(frame) + 1))
     return replace(sheet, unit="row")
+
+
+def decode(raw: bytes) -> str:
+    """The text by its byte-order mark, or else as UTF-8 if it is valid, or else as Windows-1252."""
+    if not raw:
+        return ""
+    return UnicodeDammit(raw, user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""

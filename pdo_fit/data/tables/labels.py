@@ -31,7 +31,7 @@ def decode(
         for label, codes in table.items():
             if code(label) not in meanings:
                 if key:
-                    backwards = " Our labels go on the left." * any(code(each) in own for each in codes)
+                    backwards = " Our labels go on the left." if any(code(each) in own for each in codes) else ""
                     problems.add(f"{where}: unknown {kind} '{label}'.{backwards} {suggestion(label, labels)}")
                 continue
             for each in map(code, codes):
@@ -59,7 +59,8 @@ def report_unknown(rows: Rows, name: str, kind: str, wrong: np.ndarray, task: Ta
 
     def describe(row: int) -> str:
         near = nearest(code(rows[name][row]), labels)
-        return f"{rows.cell(row, name)}, which is not an {kind} of the task." + f" Did you mean '{near}'?" * bool(near)
+        hint = f" Did you mean '{near}'?" if near else ""
+        return f"{rows.cell(row, name)}, which is not an {kind} of the task.{hint}"
 
     key = toml(rows.columns[name].header) if name.startswith("@") else name
     remedy = (

@@ -207,24 +207,27 @@ def _has_moves(
         needed = ["step", "action", "observation"] if task.horizon > 1 else ["step", "action"]
     else:
         needed = [f"{kind}_{i}" for i in range(1, task.horizon + 1) for kind in ("action", "observation")][:-1]
-    needed += ["observation_0"] * (task.first_observation is not None and not long)
+    if task.first_observation is not None and not long:
+        needed.append("observation_0")
     if len(task.observations) == 1:
         needed = [name for name in needed if not name.startswith("observation")]
     if missing := [name for name in needed if name not in named]:
         extra = [name for name in named if name not in column_map.ours and not name.startswith("@")]
         near = nearest(missing[0], extra, 0.6)
         example = toml(named[near].header) if near else '"your column"'
+        horizon = f" The task's horizon is {task.horizon} moves." if "action_1" in named else ""
         problems.add(
             f"{sheet.name}: there is no column {listed(missing)} among {listed(sheet.headers, 12)}. Name yours under "
-            f"[columns], as in {missing[0]} = {example}, or list them under [[moves]]."
-            + f" The task's horizon is {task.horizon} moves."
-            * ("action_1" in named)
+            f"[columns], as in {missing[0]} = {example}, or list them under [[moves]].{horizon}"
         )
 
     # A forced move that passed for a covariate would be fitted as a free choice.
     numbered = [name for name in named if name.startswith("forced") and MOVE_COLUMN.fullmatch(name)]
     marked = any("forced" in move for move in column_map.moves) if column_map.moves else long or bool(numbered)
-    for name in numbered * bool(column_map.moves) + ["forced"] * ("forced" in named and not marked):
+    unplaced = numbered if column_map.moves else []
+    if "forced" in named and not marked:
+        unplaced.append("forced")
+    for name in unplaced:
         if theirs(name) not in named and theirs(named[name].header) not in named and 1 in named[name].cells.truths():
             header = toml(named[name].header)
             how = (

@@ -1,13 +1,11 @@
 """The report's plots. Each returns a matplotlib `Figure` that pyplot knows nothing of: keep it with `savefig`."""
 
-from pdo_fit.report.plots.curves import learning_curves
 from pdo_fit.report.plots.estimates import contrasts, decomposition, derived, participants
 from pdo_fit.report.plots.model_comparison import comparison, confusion
-from pdo_fit.report.plots.parameter_recovery import recovery
 from pdo_fit.report.plots.policy_tree import policy
 from pdo_fit.report.plots.posterior import pairs, prior_posterior, trace
-from pdo_fit.report.plots.predictive import checks, predicted
-from pdo_fit.report.plots.studies import coverage, cross_correlations, power, ranks, recovery_by_size
+from pdo_fit.report.plots.predictive import checks, learning_curves, predicted
+from pdo_fit.report.plots.studies import coverage, cross_correlations, power, ranks, recovery, recovery_by_size
 
 __all__ = [
     "checks",

@@ -15,7 +15,20 @@ _MARKS = {"best": (SERIES[2], "*"), "tied": (SERIES[0], "o"), "worse": (MUTED, "
 
 
 def comparison(comparison: Comparison) -> Figure:
-    """Each model's distance from the highest score, with two standard errors, and its chance of being the commonest."""
+    """Each model's distance from the highest score, with two standard errors, and its chance of being the commonest.
+
+    Args:
+        comparison: What `compare` returns.
+
+    Returns:
+        A matplotlib `Figure`.
+
+    Example:
+        >>> fit = pf.load("fit.nc")  # saved in the example of `Fit`
+        >>> habit = pf.Model(pf.tasks.cue_bandit(), "habit").fit(fit.data, method="map", seed=1, progress=False)
+        >>> comparison = pf.compare([fit, habit])
+        >>> pf.plots.comparison(comparison).savefig("comparison.png")
+    """
     table, selection = comparison.table, comparison.selection
     ways, models = list(table["by"].unique()), list(table["model"].unique())
     labels, count = [style.plain(name, 30) for name in models], len(ways) + (not selection.empty)
@@ -62,7 +75,20 @@ def _exceedance(axes: Axes, selection: pd.DataFrame) -> None:
 
 
 def confusion(recovery: ModelRecovery) -> Figure:
-    """For each model that made the data, the share of studies that each model won, or that had no winner."""
+    """For each model that made the data, the share of studies that each model won, or that had no winner.
+
+    Args:
+        recovery: What `recover_models` returns.
+
+    Returns:
+        A matplotlib `Figure`.
+
+    Example:
+        >>> models = [pf.Model(pf.tasks.cue_bandit(), agent) for agent in ("pdo", "habit")]
+        >>> design = pd.DataFrame({"cue_cost": [0, 2], "repeats": 20})
+        >>> recovery = pf.recover_models(models, design, 4, method="map", seed=1, progress=False)
+        >>> pf.plots.confusion(recovery).savefig("confusion.png")
+    """
     shares, table = recovery.confusion, recovery.table
     rows, columns = ([style.plain(name, 20) for name in names] for names in (shares.index, shares.columns))
     left, studies = style.room_for(rows) + 0.25, table["replicate"].nunique()

@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 
 from pdo_fit.agents.policy import Policy
 from pdo_fit.errors import InputError
-from pdo_fit.report.plots import style as canvas
+from pdo_fit.report.plots import style
 from pdo_fit.report.plots.style import INK, MUTED, SERIES, TEXT
 
 COMFORTABLE_ROWS, MOST_ROWS = 60, 400
@@ -28,7 +28,19 @@ class _Twig(NamedTuple):
 
 
 def policy(policy: Policy, depth: int | None = None) -> Figure:
-    """The first `depth` moves of a policy, read from left to right. By default, as many as fit on a page."""
+    """The first `depth` moves of a policy, read from left to right. By default, as many as fit on a page.
+
+    Args:
+        policy: What `solve` returns.
+        depth: How many moves to draw.
+
+    Returns:
+        A matplotlib `Figure`.
+
+    Example:
+        >>> policy = pf.solve(pf.tasks.cue_bandit(), beta=2.0)
+        >>> pf.plots.policy(policy).savefig("policy.png")
+    """
     if not isinstance(policy, Policy):
         raise InputError(f"Expected a Policy, such as pdo_fit.solve(task), but got {policy!r}.")
     moves = len(policy._graph.levels)
@@ -42,13 +54,15 @@ def policy(policy: Policy, depth: int | None = None) -> Figure:
         raise InputError(f"The tree has more than {MOST_ROWS} branches. Draw it with a depth of {most} or less.")
 
     task = policy._bound.task
-    column = canvas.room_for(f"{canvas.plain(name, 24)} 0.00" for name in (*task.actions, *task.observations)) + 0.5
+    column = style.room_for(f"{style.plain(name, 24)} 0.00" for name in (*task.actions, *task.observations)) + 0.5
     columns = 2 * depth - 1 + (task.first_observation is not None)
     note = "Solid lines are choices, wider where likelier. Dashed lines are observations. Each number is a probability"
-    note += ", given the branch so far." + f" The first {depth} of {moves} moves are shown." * (depth < moves)
+    note += ", given the branch so far."
+    if depth < moves:
+        note += f" The first {depth} of {moves} moves are shown."
     title = f"{policy._bound.agent.name} in {task.name}: expected utility {policy.expected_utility:.3g}"
     width = max(columns * column + 0.5, 6.5)
-    figure, (axes,) = canvas.grid(
+    figure, (axes,) = style.grid(
         f"{title}, effort {policy.kl:.3g} nats", None, 1, 1, rows * _ROW + 0.1, left=0, above=0.05, below=0.05,
         width=width, note=note,
     )  # fmt: skip
@@ -103,11 +117,11 @@ def _draw(axes: Axes, policy: Policy, twig: _Twig | None, depth: int, x: int, ro
         return next(rows)
     y = (heights[0] + heights[-1]) / 2
     for child, height in zip(children, heights, strict=True):
-        style: dict[str, Any] = {"color": MUTED, "linewidth": 0.7, "linestyle": "--"}
+        look: dict[str, Any] = {"color": MUTED, "linewidth": 0.7, "linestyle": "--"}
         if child.action is not None:
-            style = {"color": SERIES[child.action % len(SERIES)], "linewidth": 0.3 + 4.5 * child.chance}
-        axes.plot([x, x + _STUB, x + 1], [y, height, height], solid_capstyle="butt", **style)
-        label = f"{canvas.plain(child.label, 24)} {child.chance:.2f}"
+            look = {"color": SERIES[child.action % len(SERIES)], "linewidth": 0.3 + 4.5 * child.chance}
+        axes.plot([x, x + _STUB, x + 1], [y, height, height], solid_capstyle="butt", **look)
+        label = f"{style.plain(child.label, 24)} {child.chance:.2f}"
         axes.text(x + _STUB + 0.02, height - 0.17, label, color=MUTED if child.action is None else INK, **TEXT)
     axes.plot(x, y, marker="o" if children[0].action is None else "s", color=INK, markersize=4.5)
     return y

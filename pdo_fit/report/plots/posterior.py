@@ -1,13 +1,15 @@
 """The draws of the population's values: against the prior, along the chains, and in pairs."""
 
 import itertools
+import math
 
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 from scipy.ndimage import gaussian_filter1d
 
-from pdo_fit.report.inputs import Fitted, Names, divergent, draws, unknowns
+from pdo_fit.posterior.fit_tables import FitTables
+from pdo_fit.report.inputs import Names, approximation, divergent, draws, unknowns
 from pdo_fit.report.plots import style
 from pdo_fit.report.plots.style import ALARM, MUTED, POSTERIOR, PRIOR, SERIES, TEXT, band, dot
 
@@ -16,14 +18,26 @@ _MOST_POINTS = 1_000
 _BINS = 240
 
 
-def prior_posterior(fit: Fitted, parameters: Names = None) -> Figure:
-    """The prior and posterior density of each coefficient, spread and correlation, on the link scale."""
+def prior_posterior(fit: FitTables, parameters: Names = None) -> Figure:
+    """The prior and posterior density of each coefficient, standard deviation and correlation, on the link scale.
+
+    Args:
+        fit: A fit.
+        parameters: The name or names to draw. By default, all.
+
+    Returns:
+        A matplotlib `Figure`.
+
+    Example:
+        >>> fit = pf.load("fit.nc")  # saved in the example of `Fit`
+        >>> pf.plots.prior_posterior(fit, "beta").savefig("prior_posterior.png")
+    """
     rows = unknowns(fit, parameters)
     note = "Each curve is scaled to its own peak. A posterior as wide as its prior has learnt little from the data."
     kept = rows.sort_values("kind", key=lambda kinds: kinds == "correlation", kind="stable").head(_MOST_DENSITIES)
     figure, panels = style.grid(
         "Prior against posterior",
-        fit._result.approximate,
+        approximation(fit),
         len(kept),
         4,
         0.7,
@@ -58,11 +72,23 @@ def _density(values: np.ndarray, low: float, high: float) -> tuple[np.ndarray, n
     return np.linspace(edges[0], edges[-1], len(smooth)), smooth / smooth.max()
 
 
-def trace(fit: Fitted, parameters: Names = None) -> Figure:
-    """Each chain's draws in order. Of many population values, those with the highest R-hat are shown."""
+def trace(fit: FitTables, parameters: Names = None) -> Figure:
+    """Each chain's draws in order. Of many population values, those with the highest R-hat are shown.
+
+    Args:
+        fit: A fit.
+        parameters: The name or names to draw. By default, all.
+
+    Returns:
+        A matplotlib `Figure`.
+
+    Example:
+        >>> fit = pf.load("fit.nc")  # saved in the example of `Fit`
+        >>> pf.plots.trace(fit, "beta").savefig("trace.png")
+    """
     rows, values, diverged = unknowns(fit, parameters), draws(fit), divergent(fit)
     kept = rows.sort_values("r_hat", ascending=False, na_position="first", kind="stable").head(_MOST_TRACES)
-    approximate = fit._result.approximate
+    approximate = approximation(fit)
     key = [(band(SERIES[i % len(SERIES)]), f"chain {i + 1}") for i in range(min(len(values), len(SERIES)))]
     note = "Chains that have mixed overlap, and show no trend."
     if approximate:
@@ -76,10 +102,10 @@ def trace(fit: Fitted, parameters: Names = None) -> Figure:
         gap=0.55,
         above=0.5,
         below=0.25,
-        key=key + [(dot(ALARM, "|"), "divergence")] * bool(diverged.any()),
+        key=[*key, (dot(ALARM, "|"), "divergence")] if diverged.any() else key,
         note=note + _omitted(kept, rows, "first" if approximate else "worst mixed"),
     )
-    steps = np.arange(0, values.shape[1], -(-values.shape[1] // _MOST_POINTS))
+    steps = np.arange(0, values.shape[1], math.ceil(values.shape[1] / _MOST_POINTS))
     for axes, row in zip(panels, kept.sort_index().itertuples(), strict=True):
         axes.set_rasterization_zorder(1)
         for chain, colour in zip(values[:, steps, row.Index], itertools.cycle(SERIES)):
@@ -91,11 +117,23 @@ def trace(fit: Fitted, parameters: Names = None) -> Figure:
     return figure
 
 
-def pairs(fit: Fitted, parameters: Names = None) -> Figure:
-    """Population values against one another, to show trade-offs. Of many, the most correlated are shown."""
+def pairs(fit: FitTables, parameters: Names = None) -> Figure:
+    """Population values against one another, to show trade-offs. Of many, the most correlated are shown.
+
+    Args:
+        fit: A fit.
+        parameters: The name or names to draw. By default, all.
+
+    Returns:
+        A matplotlib `Figure`.
+
+    Example:
+        >>> fit = pf.load("fit.nc")  # saved in the example of `Fit`
+        >>> pf.plots.pairs(fit, "beta").savefig("pairs.png")
+    """
     title, rows = "Pairs of population values", unknowns(fit, parameters)
     if len(rows) < 2:
-        return style.nothing(title, fit._result.approximate, "There is only one population value.")
+        return style.nothing(title, approximation(fit), "There is only one population value.")
     values, diverged = pd.DataFrame(np.concatenate(draws(fit)))[rows.index], divergent(fit).ravel()
     correlations = values.corr()
     ranked = sorted(itertools.combinations(rows.index, 2), key=lambda pair: -abs(correlations.at[pair]))
@@ -104,7 +142,7 @@ def pairs(fit: Fitted, parameters: Names = None) -> Figure:
     places = [(row, column) for row in range(side) for column in range(row + 1)]
     figure, panels = style.grid(
         title,
-        fit._result.approximate,
+        approximation(fit),
         [row * side + column for row, column in places],
         side,
         1.6,
@@ -114,11 +152,11 @@ def pairs(fit: Fitted, parameters: Names = None) -> Figure:
         below=0.05,
         foot=0.85,
         width=max(1.5 + 2.0 * side, 4.2),
-        key=[(dot(ALARM, "D"), "divergence")] * bool(diverged.any()),
+        key=[(dot(ALARM, "D"), "divergence")] if diverged.any() else [],
         note="A narrow ridge means that the data tell two values apart poorly."
         + _omitted(kept, rows, "most correlated"),
     )
-    some = values.iloc[:: -(-len(values) // _MOST_POINTS)]
+    some = values.iloc[:: math.ceil(len(values) / _MOST_POINTS)]
     for axes, (row, column) in zip(panels, places, strict=True):
         x, y = kept.index[column], kept.index[row + 1]
         axes.set_rasterization_zorder(1)
@@ -135,4 +173,4 @@ def pairs(fit: Fitted, parameters: Names = None) -> Figure:
 
 
 def _omitted(kept: pd.DataFrame, rows: pd.DataFrame, which: str) -> str:
-    return f" The {which} {len(kept)} of {len(rows)} values are shown." * (len(kept) < len(rows))
+    return f" The {which} {len(kept)} of {len(rows)} values are shown." if len(kept) < len(rows) else ""

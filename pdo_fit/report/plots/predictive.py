@@ -6,22 +6,23 @@ from matplotlib.axes import Axes
 from matplotlib.colors import to_rgb
 from matplotlib.figure import Figure
 
+from pdo_fit.posterior.fit_tables import FitTables
 from pdo_fit.posterior.predictive_checks import MISFIT
 from pdo_fit.posterior.views import DESCRIPTIONS
-from pdo_fit.report.inputs import Fitted, Names, only
-from pdo_fit.report.plots import style as canvas
-from pdo_fit.report.plots.style import ALARM, INK, MUTED, POSTERIOR, PRIOR, TEXT, Style, band, dot
-from pdo_fit.report.rates import busiest, p_text, side_by_side
+from pdo_fit.report.inputs import Names, approximation, busiest, only, p_text, side_by_side
+from pdo_fit.report.plots import style
+from pdo_fit.report.plots.style import ALARM, INK, MUTED, POSTERIOR, PRIOR, SERIES, TEXT, Style, band, dot
 
 MOST_LINES = 48
 _MOST_ACTIONS = 8
 _PITCH = 1.2  # each action's scale from 0 to 1 starts this far from the last one's
 _OBSERVED = [(dot(INK), "observed"), (dot(ALARM, "D"), "outside the posterior band")]
 _SHORT = {"condition": "by condition", "time": "over time", "previous": "by previous move"}
+_MOST_NODES = 9
 _SHORT |= {"previous_end": "by previous trial's end"}
 
 
-def checks(fit: Fitted, view: str = "condition", participant: str | None = None, nodes: Names = None) -> Figure:
+def checks(fit: FitTables, view: str = "condition", participant: str | None = None, nodes: Names = None) -> Figure:
     """Observed choice rates against the 95% prior and posterior predictive bands.
 
     Args:
@@ -29,18 +30,25 @@ def checks(fit: Fitted, view: str = "condition", participant: str | None = None,
         view: "condition", "time", "previous" or, if a trial has several moves, "previous_end".
         participant: One participant's name. Without it, the whole group.
         nodes: Names from the `node` column of `fit.checks()`. Without them, the busiest nodes that fit on a page.
+
+    Returns:
+        A matplotlib `Figure`.
+
+    Example:
+        >>> fit = pf.load("fit.nc")  # saved in the example of `Fit`
+        >>> pf.plots.checks(fit, "time").savefig("checks.png")
     """
     rates, tests, who = _of(fit, participant)
     title = f"{who}: choice rates {DESCRIPTIONS.get(view)}"
     if view in DESCRIPTIONS and view not in tests:
-        return canvas.nothing(title, fit._result.approximate, "These data have no decisions to show in this view.")
+        return style.nothing(title, approximation(fit), "These data have no decisions to show in this view.")
     rates = only(rates, "view", view)
     shown = busiest(only(rates, "node", nodes), MOST_LINES if nodes is None else len(rates))
     chosen = (shown["observed"] * shown["n"]).groupby(shown["action"]).sum()
     actions = [name for name in fit.about["task"]["actions"] if name in chosen.nlargest(_MOST_ACTIONS).index]
 
     lines = shown.drop_duplicates("line")
-    labels = [canvas.plain(f"{level}  (n={n:,})", 70, 2) for level, n in zip(lines["level"], lines["n"], strict=True)]
+    labels = [style.plain(f"{level}  (n={n:,})", 70, 2) for level, n in zip(lines["level"], lines["n"], strict=True)]
     step = 0.29 if any("\n" in label for label in labels) else 0.165
     starts = (lines["node"] != lines["node"].shift()).to_numpy()
     y = np.arange(len(lines)) * step + starts.cumsum() * 0.26  # in inches from the top, with room for nodes' names
@@ -50,10 +58,10 @@ def checks(fit: Fitted, view: str = "condition", participant: str | None = None,
         note += f" The busiest {starts.sum()} of {starts.sum() + hidden:,} nodes are shown."
     if len(actions) < len(chosen):
         note += f" The commonest {len(actions)} of {len(chosen)} actions are shown."
-    left = max(canvas.room_for(labels), 1.2)
-    figure, (axes,) = canvas.grid(
+    left = max(style.room_for(labels), 1.2)
+    figure, (axes,) = style.grid(
         title,
-        fit._result.approximate,
+        approximation(fit),
         1,
         1,
         y[-1] + step,
@@ -72,17 +80,17 @@ def checks(fit: Fitted, view: str = "condition", participant: str | None = None,
             "annotation_clip": False,
         }
         offset: Style = {"xytext": (-72 * left, 0), "textcoords": "offset points"}
-        axes.annotate(canvas.plain(node, 135), weight="bold", **place, **offset, **TEXT)
-    canvas.name_rows(axes, y, labels)
+        axes.annotate(style.plain(node, 135), weight="bold", **place, **offset, **TEXT)
+    style.name_rows(axes, y, labels)
     axes.set_ylim(y[-1] + step, 0)
     return figure
 
 
 def _bands(axes: Axes, rates: pd.DataFrame, y: np.ndarray, x: np.ndarray) -> None:
-    canvas.segments(axes, (x, x + 1), (y, y), color=PRIOR, linewidth=0.4)
+    style.segments(axes, (x, x + 1), (y, y), color=PRIOR, linewidth=0.4)
     for prefix, colour in (("prior_", PRIOR), ("", POSTERIOR)):
         ends = x + rates[f"{prefix}lower"], x + rates[f"{prefix}upper"]
-        canvas.segments(axes, ends, (y, y), color=colour, linewidth=8.5 if colour == POSTERIOR else 5, snap=False)
+        style.segments(axes, ends, (y, y), color=colour, linewidth=8.5 if colour == POSTERIOR else 5, snap=False)
     observed, outside = x + rates["observed"].to_numpy(), rates["outside"].to_numpy()
     axes.plot(observed[~outside], y[~outside], "o", color=INK, markersize=2.6, label="inside")
     axes.plot(observed[outside], y[outside], "D", color=ALARM, markersize=4, label="outside")
@@ -94,20 +102,30 @@ def _scales(axes: Axes, actions: list[str]) -> None:
     axes.set_xticks((origins[:, None] + [0, 0.5, 1]).ravel(), ["0", "0.5", "1"] * len(actions))
     axes.set_xlim(-0.08, origins[-1] + 1.08)
     axes.spines["bottom"].set_visible(False)
-    canvas.segments(
-        axes, (origins, origins + 1), (0, 0), color=MUTED, linewidth=1, transform=axes.get_xaxis_transform()
-    )
+    style.segments(axes, (origins, origins + 1), (0, 0), color=MUTED, linewidth=1, transform=axes.get_xaxis_transform())
     for origin, action in zip(origins, actions, strict=True):
-        name = canvas.plain(action, 72 // len(actions))
+        name = style.plain(action, 72 // len(actions))
         axes.text(origin + 0.5, 1, name, ha="center", va="bottom", transform=axes.get_xaxis_transform(), **TEXT)
 
 
-def predicted(fit: Fitted, participant: str | None = None) -> Figure:
-    """Every observed rate of every view against its posterior predictive mean, for the group or one participant."""
+def predicted(fit: FitTables, participant: str | None = None) -> Figure:
+    """Every observed rate of every view against its posterior predictive mean, for the group or one participant.
+
+    Args:
+        fit: A fit.
+        participant: One participant's name. Without it, the whole group.
+
+    Returns:
+        A matplotlib `Figure`.
+
+    Example:
+        >>> fit = pf.load("fit.nc")  # saved in the example of `Fit`
+        >>> pf.plots.predicted(fit).savefig("predicted.png")
+    """
     rates, tests, who = _of(fit, participant)
-    figure, panels = canvas.grid(
+    figure, panels = style.grid(
         f"{who}: observed against predicted choice rates, at every node",
-        fit._result.approximate,
+        approximation(fit),
         len(tests),
         4,
         2.0,
@@ -122,28 +140,81 @@ def predicted(fit: Fitted, participant: str | None = None) -> Figure:
         axes.plot([0, 1], [0, 1], color=MUTED, linewidth=0.6, linestyle="--")
         for outside, colour, marker in ((False, INK, "o"), (True, ALARM, "D")):
             part = rows[rows["outside"] == outside]
-            style: Style = {"marker": marker, "linewidths": 0, "rasterized": len(part) > 500}
+            look: Style = {"marker": marker, "linewidths": 0, "rasterized": len(part) > 500}
             weight = np.sqrt(part["n"].to_numpy() / rows["n"].max())
             shades = np.column_stack([np.tile(to_rgb(colour), (len(part), 1)), np.clip(2 * weight, 0.1, 0.8)])
-            axes.scatter(part["mean"], part["observed"], 2 + 22 * weight, shades, **style)
+            axes.scatter(part["mean"], part["observed"], 2 + 22 * weight, shades, **look)
         axes.set(xlim=(-0.03, 1.03), ylim=(-0.03, 1.03))
         axes.set_xlabel("predicted", **TEXT)
-        canvas.heading(axes, f"{_SHORT.get(view, view)}\n{_outcome(p)}", 2)
+        style.heading(axes, f"{_SHORT.get(view, view)}\n{_outcome(p)}", 2)
         axes.title.set_color(ALARM if p < MISFIT else INK)
     panels[0].set_ylabel("observed", **TEXT)
     return figure
 
 
-def _of(fit: Fitted, participant: str | None) -> tuple[pd.DataFrame, dict[str, float], str]:
+def _of(fit: FitTables, participant: str | None) -> tuple[pd.DataFrame, dict[str, float], str]:
     """The rates of the group or of one participant, the p-value of each view, and whose they are."""
     name = "" if participant is None else str(participant)
     table, tests = fit.checks(), fit.misfit()
     if name:
         tests = only(tests[tests["participant"] != ""], "participant", name)
     tests = tests[tests["participant"] == name]
-    who = f"Participant {canvas.plain(name, 40)}" if name else "All participants"
+    who = f"Participant {style.plain(name, 40)}" if name else "All participants"
     return side_by_side(table[table["participant"] == name]), dict(zip(tests["view"], tests["p"], strict=True)), who
 
 
 def _outcome(p: float) -> str:
     return f"{'fails' if p < MISFIT else 'passes'}, p {p_text(p)}"
+
+
+def learning_curves(fit: FitTables, participant: str | None = None) -> Figure:
+    """Each action's rate at the busiest decision nodes, for the group or a participant.
+
+    Args:
+        fit: A fit.
+        participant: One participant's name. Without it, the whole group.
+
+    Returns:
+        A matplotlib `Figure`.
+
+    Example:
+        >>> fit = pf.load("fit.nc")  # saved in the example of `Fit`
+        >>> pf.plots.learning_curves(fit).savefig("learning_curves.png")
+    """
+    rates = fit.checks().query("source == 'posterior' and view == 'time'")
+    if participant is None or len(fit.data.participants) == 1:
+        rates = rates[rates["participant"] == ""]
+    else:
+        rates = only(rates[rates["participant"] != ""], "participant", str(participant))
+    edges = rates["level"].str.extract(r"(\d+)–(\d+)").astype(float)
+    rates = rates.assign(time=edges.mean(axis=1)).sort_values("time", kind="stable")
+    traffic = rates.groupby("node", sort=False)["n"].sum()
+    nodes = traffic.index[traffic.rank(ascending=False, method="first") <= _MOST_NODES]
+    actions = rates.groupby("action", sort=False)["n"].sum().nlargest(len(SERIES)).index
+    columns = min(len(nodes), 3)
+    note = "Dots are observed rates. Bands hold 95% of the rates that the posterior predicts, each choice given the "
+    note += "trials before it."
+    if len(nodes) < len(traffic):
+        note += f" These are the {len(nodes)} busiest of {len(traffic)} nodes."
+    figure, panels = style.grid(
+        "Learning curves" + (f" of {participant}" if participant else ""),
+        approximation(fit),
+        len(nodes),
+        columns,
+        1.7,
+        above=0.4,
+        below=0.5,
+        gap=0.5,
+        width=max(3.3 * columns, 5.0),
+        key=[(dot(colour), action) for action, colour in zip(actions, SERIES, strict=False)],
+        note=note,
+    )
+    for axes, node in zip(panels, nodes, strict=True):
+        for action, colour in zip(actions, SERIES, strict=False):
+            line = rates[(rates["node"] == node) & (rates["action"] == action)]
+            axes.fill_between(line["time"], line["lower"], line["upper"], color=colour, alpha=0.25, linewidth=0)
+            axes.plot(line["time"], line["observed"], "o-", color=colour, markersize=3, linewidth=0.8)
+        axes.set(xlim=(0, 100), ylim=(-0.03, 1.03))
+        axes.set_xlabel("% of each participant's trials", **TEXT)
+        style.heading(axes, node, 2)
+    return figure

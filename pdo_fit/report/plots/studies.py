@@ -1,4 +1,4 @@
-"""Plots for planning a study: leaks between parameters, coverage, recovery by size, ranks and power."""
+"""Plots for planning a study: recovery, leaks between parameters, coverage, ranks and power."""
 
 from typing import Any
 
@@ -10,12 +10,66 @@ from scipy import stats
 
 from pdo_fit.errors import InputError, listed
 from pdo_fit.report.plots import style
-from pdo_fit.report.plots.style import ALARM, FAINT, INK, MUTED, POSTERIOR, SERIES, TEXT, band, dot
+from pdo_fit.report.plots.style import ALARM, FAINT, INK, MUTED, POSTERIOR, SERIES, TEXT, Style, band, dot
 from pdo_fit.studies.calibration import DRAWS, Calibration
 from pdo_fit.studies.parameter_recovery import CELL, Scored
 from pdo_fit.studies.power import Power
 
 _MOST_RANK_PLOTS = 32
+_MANY = 300
+
+
+def recovery(recovery: Scored, participants: int | None = None, trials: int | None = None) -> Figure:
+    """Each estimate and 95% interval against the truth, at one size of study: by default the largest.
+
+    Args:
+        recovery: What `Model.recover` returns.
+        participants, trials: The size of study to draw.
+
+    Returns:
+        A matplotlib `Figure`.
+
+    Example:
+        >>> model = pf.Model(pf.tasks.cue_bandit(), parameters={"habit_ask": 0, "habit_risky": 0})
+        >>> recovery = model.recover(participants=6, trials=40, method="map", seed=1, progress=False)
+        >>> pf.plots.recovery(recovery).savefig("recovery.png")
+    """
+    estimates, size = at_size(recovery.estimates, participants, trials)
+    scores, _ = at_size(recovery.table, *estimates[CELL].iloc[0])
+    columns = min(len(scores), 3)
+    untrusted, replicates = scores[["untrusted", "replicates"]].iloc[0]
+    figure, panels = style.grid(
+        f"Parameter recovery, {size}",
+        style.approximate_in(scores),
+        len(scores),
+        columns,
+        2.6,
+        left=0.6,
+        gap=0.75,
+        above=0.6,
+        below=0.5,
+        width=max(3.35 * columns, 5.5),
+        key=[(dot(SERIES[0]), "95% interval holds the truth"), (dot(ALARM, "D"), "misses it")],
+        note=f"{untrusted} of {replicates} fits are not to be trusted." if untrusted else "",
+    )
+    for axes, score in zip(panels, scores.itertuples(), strict=True):
+        rows = estimates[estimates["parameter"] == score.parameter]
+        covered, many = rows["true"].between(rows["lower"], rows["upper"]), len(rows) > _MANY
+        for part, colour, marker in ((rows[covered], SERIES[0], "o"), (rows[~covered], ALARM, "D")):
+            look: Style = {"color": colour, "rasterized": many}
+            ends = (part["true"], part["true"]), (part["lower"], part["upper"])
+            style.segments(axes, *ends, linewidth=0.7, alpha=0.12 if many else 0.35, **look)
+            axes.plot(part["true"], part["mean"], marker, markersize=1.5 if many else 3.2, zorder=3, **look)
+        limits = min(axes.get_xlim() + axes.get_ylim()), max(axes.get_xlim() + axes.get_ylim())
+        axes.plot(limits, limits, color=MUTED, linewidth=0.8, linestyle="--")
+        axes.set(xlim=limits, ylim=limits)
+        name = style.plain(score.parameter if score.scale == "identity" else f"{score.scale} {score.parameter}", 36)
+        correlation = "" if np.isnan(score.correlation) else f"r = {score.correlation:.2f}, "
+        scored = f"{correlation}coverage {score.coverage:.0%}\nbias {score.bias:.2g}, RMSE {score.rmse:.2g}"
+        axes.set_title(f"{name}\n{scored}", y=1, **TEXT)
+        axes.set_xlabel("true", **TEXT)
+        axes.set_ylabel("recovered", **TEXT)
+    return figure
 
 
 def at_size(table: pd.DataFrame, participants: int | None, trials: int | None) -> tuple[pd.DataFrame, str]:
@@ -28,7 +82,20 @@ def at_size(table: pd.DataFrame, participants: int | None, trials: int | None) -
 
 
 def cross_correlations(recovery: Scored, participants: int | None = None, trials: int | None = None) -> Figure:
-    """Each true parameter's correlation with each recovered one, at one size of study: by default the largest."""
+    """Each true parameter's correlation with each recovered one, at one size of study: by default the largest.
+
+    Args:
+        recovery: What `Model.recover` returns.
+        participants, trials: The size of study to draw.
+
+    Returns:
+        A matplotlib `Figure`.
+
+    Example:
+        >>> model = pf.Model(pf.tasks.cue_bandit(), parameters={"habit_ask": 0, "habit_risky": 0})
+        >>> recovery = model.recover(participants=6, trials=40, method="map", seed=1, progress=False)
+        >>> pf.plots.cross_correlations(recovery).savefig("cross_correlations.png")
+    """
     rows, size = at_size(recovery.cross_correlations, participants, trials)
     names = [style.plain(name, 24) for name in rows["true"].unique()]
     left = style.room_for(names) + 0.25
@@ -57,7 +124,20 @@ def cross_correlations(recovery: Scored, participants: int | None = None, trials
 
 
 def coverage(recovery: Scored, participants: int | None = None, trials: int | None = None) -> Figure:
-    """How often central intervals of every width hold the truth, at one size of study: by default the largest."""
+    """How often central intervals of every width hold the truth, at one size of study: by default the largest.
+
+    Args:
+        recovery: What `Model.recover` returns.
+        participants, trials: The size of study to draw.
+
+    Returns:
+        A matplotlib `Figure`.
+
+    Example:
+        >>> model = pf.Model(pf.tasks.cue_bandit(), parameters={"habit_ask": 0, "habit_risky": 0})
+        >>> recovery = model.recover(participants=6, trials=40, method="map", seed=1, progress=False)
+        >>> pf.plots.coverage(recovery).savefig("coverage.png")
+    """
     rows, size = at_size(recovery.estimates, participants, trials)
     names = rows["parameter"].unique()
     figure, panels = _panels(
@@ -75,7 +155,19 @@ def coverage(recovery: Scored, participants: int | None = None, trials: int | No
 
 
 def recovery_by_size(recovery: Scored) -> Figure:
-    """Each parameter's RMSE against the number of trials, with a line for each number of participants."""
+    """Each parameter's RMSE against the number of trials, with a line for each number of participants.
+
+    Args:
+        recovery: What `Model.recover` returns.
+
+    Returns:
+        A matplotlib `Figure`.
+
+    Example:
+        >>> model = pf.Model(pf.tasks.cue_bandit(), parameters={"habit_ask": 0, "habit_risky": 0})
+        >>> recovery = model.recover(participants=6, trials=[20, 40], method="map", seed=1, progress=False)
+        >>> pf.plots.recovery_by_size(recovery).savefig("recovery_by_size.png")
+    """
     table = recovery.table
     names, people = table["parameter"].unique(), table["participants"].unique()
     key = [(dot(SERIES[i % len(SERIES)]), f"{n:,} participants") for i, n in enumerate(people)]
@@ -98,9 +190,21 @@ def _panels(title: str, recovery: Scored, count: int, **more: Any) -> tuple[Figu
 
 
 def ranks(calibration: Calibration) -> Figure:
-    """A histogram of each quantity's ranks, over the band that holds 99% of bars when the posterior is right."""
+    """A histogram of each quantity's ranks, over the band that holds 99% of bars when the posterior is right.
+
+    Args:
+        calibration: What `Model.calibrate` returns.
+
+    Returns:
+        A matplotlib `Figure`.
+
+    Example:
+        >>> model = pf.Model(pf.tasks.cue_bandit(), parameters={"habit_ask": 0, "habit_risky": 0})
+        >>> calibration = model.calibrate(participants=3, replicates=20, method="map", seed=1, progress=False)
+        >>> pf.plots.ranks(calibration).savefig("ranks.png")
+    """
     table = calibration.table.sort_values("passes", kind="stable").head(_MOST_RANK_PLOTS)
-    n = calibration.ranks["replicate"].nunique()
+    n, total = calibration.ranks["replicate"].nunique(), len(calibration.table)
     bins = 5 if n < 100 else 10 if n < 400 else 20
     figure, panels = style.grid(
         f"Simulation-based calibration, {n:,} studies",
@@ -111,7 +215,7 @@ def ranks(calibration: Calibration) -> Figure:
         above=0.55,
         key=[(band(POSTERIOR), "rank of the truth"), (band(FAINT), "99% of bars, if calibrated")],
         outcome=("The ranks are uniform.", INK) if calibration.passed else ("The ranks are not uniform.", ALARM),
-        note=f"These are {len(table)} of {len(calibration.table)} quantities." * (len(table) < len(calibration.table)),
+        note=f"These are {len(table)} of {total} quantities." if len(table) < total else "",
     )
     for axes, row in zip(panels, table.itertuples(), strict=True):
         own = calibration.ranks.loc[calibration.ranks["quantity"] == row.quantity, "rank"]
@@ -122,11 +226,25 @@ def ranks(calibration: Calibration) -> Figure:
 
 
 def power(power: Power) -> Figure:
-    """Power against the number of participants, with a line for each number of trials."""
+    """Power against the number of participants, with a line for each number of trials.
+
+    Args:
+        power: What `Model.power` returns.
+
+    Returns:
+        A matplotlib `Figure`.
+
+    Example:
+        >>> model = pf.Model(pf.tasks.cue_bandit(), parameters={"habit_ask": 0, "habit_risky": 0})
+        >>> design = pd.DataFrame({"cue_cost": [0, 2], "repeats": 20})
+        >>> power = model.power("beta:group=0.4", design, [20, 80], 40, seed=1, progress=False)
+        >>> pf.plots.power(power).savefig("power.png")
+    """
     table, spreads = power.table, listed((f"{name} {value:.2g}" for name, value in power.spreads.items()), 12)
     colours = {trials: SERIES[i % len(SERIES)] for i, trials in enumerate(table["trials"].unique())}
     key = [(dot(colour), f"{trials:,} trials") for trials, colour in colours.items()]
-    key += [(dot(INK, "D"), "simulated, with its 95% interval")] * ("simulated" in table)
+    if "simulated" in table:
+        key.append((dot(INK, "D"), "simulated, with its 95% interval"))
     figure, (axes,) = style.grid(
         f"Power for {power.effect}",
         style.approximate_in(table),

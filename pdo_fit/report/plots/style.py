@@ -100,7 +100,7 @@ def grid(
     top = _EDGE + sum(head_heights) + 0.2 * np.ceil(len(key) / across)
     pitch = above + height + below
     total = top + (max(places, default=-1) // columns + 1) * pitch + foot
-    total += bool(note) * LINE * (note.count("\n") + 1.5) + _EDGE
+    total += _EDGE + (LINE * (note.count("\n") + 1.5) if note else 0)
 
     figure = Figure(figsize=(width, total), facecolor="white")
     figure.set_layout_engine("none")
@@ -147,7 +147,7 @@ def _styled(axes: Axes) -> Axes:
 
 
 def _tick(value: float, _: object) -> str:
-    return "−" * bool(value < 0) + f"{abs(value):.6g}"
+    return f"−{-value:.6g}" if value < 0 else f"{abs(value):.6g}"
 
 
 def heading(axes: Axes, text: str, lines: int = 1) -> None:
