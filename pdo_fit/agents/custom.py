@@ -7,8 +7,8 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from pdo_fit.agents.adapters import OFFERED
-from pdo_fit.agents.base import BETA, Agent, Rule
+from pdo_fit.agents.adapters import OFFERED, Rule, RuleBased, traced_as_number
+from pdo_fit.agents.base import BETA, Planner
 from pdo_fit.agents.registry import AGENTS, BUILT_IN
 from pdo_fit.errors import InputError, listed, require_known
 from pdo_fit.planning.backward_induction import Decision, Plan, induce
@@ -47,7 +47,7 @@ def register_agent(
 
     Args:
         name: What `solve`, `Model` and `--agent` call it. Registering a name again replaces that agent.
-        backup: Returns one number, the decision's worth. It may also name the vectors `q` and `policy`.
+        backup: Returns one number, the decision's value. It may also name the vectors `q` and `policy`.
         gain: Returns a number for each action. By default, `beta * utility`.
         parameters: Its parameters besides `beta`, the habits, `stickiness` and `lapse`.
         free: Which of `beta` and `parameters` a fit estimates unless told otherwise.
@@ -56,7 +56,7 @@ def register_agent(
     free = _checked(name, own, free, (*_OF_STEP, *_OF_DECISION), {"gain": gain, "backup": backup})
     for role, function, more in (("gain", gain, ()), ("backup", backup, _OF_DECISION)):
         require_known(arguments(function), [*own, *_OF_STEP, *more], "argument", f"The agent's {role}")
-    AGENTS[name] = Agent(name, own, partial(_plan, gain, backup), free)
+    AGENTS[name] = Planner(name, own, partial(_solve, gain, backup), free=free)
 
 
 def register_learner(
@@ -87,7 +87,7 @@ def register_learner(
     functions = {role: each for role, each in rule._asdict().items() if role != "signals" or signals}
     taken = [argument for offered in OFFERED.values() for argument in offered]
     free = _checked(name, parameters, list(parameters) if free is None else free, taken, functions)
-    AGENTS[name] = Agent(name, dict(parameters), rule, free)
+    AGENTS[name] = RuleBased(name, dict(parameters), rule, free=free)
 
 
 def _checked(
@@ -109,18 +109,18 @@ def _checked(
     return free
 
 
-def _plan(gain: Callable[..., Array], backup: Callable[..., Array], mdp: BeliefMDP, values: Values) -> Plan:
+def _solve(gain: Callable[..., Array], backup: Callable[..., Array], mdp: BeliefMDP, values: Values) -> Plan:
     if is_infinite(values["beta"]):
         raise InputError("The limit of a registered agent at beta=inf is not known. Give a large number, such as 1e6.")
 
-    def worth(decision: Decision) -> Array:
+    def value(decision: Decision) -> Array:
         # An action that cannot be taken gets the lowest q, so that it changes neither the maximum nor the minimum.
         allowed = is_open(decision.step.log_prior)
         lowest = jnp.where(allowed, decision.q, jnp.inf).min(axis=1, keepdims=True)
         solved = {"q": jnp.where(allowed, decision.q, lowest), "policy": jnp.exp(decision.log_policy)}
         return _at_each_node("backup", backup, values, decision.step, solved)
 
-    return induce(mdp, lambda step: _at_each_node("gain", gain, values, step, {}), worth)
+    return induce(mdp, lambda step: _at_each_node("gain", gain, values, step, {}), value)
 
 
 def _at_each_node(role: str, function: Callable[..., Array], values: Values, step: Step, solved: Values) -> Array:
@@ -145,7 +145,4 @@ def _at_each_node(role: str, function: Callable[..., Array], values: Values, ste
             {name: jnp.broadcast_to(each, batch) for name, each in numbers.items()},
         )
     except jax.errors.JAXTypeError as error:
-        raise InputError(
-            f"The agent's {role} treats an array as a plain number. Use jax.numpy in place of numpy and math, and "
-            "jax.numpy.where in place of `if`."
-        ) from error
+        raise traced_as_number(role) from error

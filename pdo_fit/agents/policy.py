@@ -1,25 +1,28 @@
 """`solve`: one agent's policy in one trial, addressed by names."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from numbers import Real
 from typing import Any
 
 import numpy as np
 
+from pdo_fit.agents.base import BETA, Planner
 from pdo_fit.agents.bound import BoundAgent, Play, bind
-from pdo_fit.agents.given import HistoryPolicy, following
 from pdo_fit.agents.registry import find_agent
-from pdo_fit.errors import InputError, require_known
-from pdo_fit.planning import backward_induction
+from pdo_fit.errors import InputError, listed, require_known
+from pdo_fit.planning.backward_induction import Plan, effort, expected_utility
 from pdo_fit.planning.belief_graph import ENDED, IMPOSSIBLE, Graph
+from pdo_fit.planning.belief_mdp import BeliefMDP
 from pdo_fit.planning.limits import is_infinite
-from pdo_fit.planning.numerics import namespace
+from pdo_fit.planning.numerics import NEVER, namespace
 from pdo_fit.pomdp.arrays import Values, is_traced
 from pdo_fit.pomdp.compiled import History
 from pdo_fit.pomdp.parameters import Array
 from pdo_fit.pomdp.task import Task
+
+HistoryPolicy = Callable[[History], Mapping[str, float]]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -43,7 +46,11 @@ class Policy:
             function: From a history, a tuple of (action, observation) pairs, to a dict of the actions' probabilities.
             **values: Parameters and conditions, as for `solve`. The habits set the prior policy.
         """
-        agent = following(task, function)
+        if not callable(function):
+            raise InputError(
+                f"A policy must be a function from a history to a dict of probabilities, not {function!r}."
+            )
+        agent = Planner("a given function", {"beta": BETA}, partial(_follow, task, function))
         return _played(bind(bind(task, agent).task.compiled.unmerged, agent), values)
 
     def probabilities(self, history: Sequence[Any] = ()) -> dict[str, Array]:
@@ -57,21 +64,21 @@ class Policy:
     @cached_property
     def expected_utility(self) -> Array:
         """The expected sum of the trial's utilities."""
-        return _number(backward_induction.expected_utility(self._play.mdp, self._play.log_policy)[0])
+        return _number(expected_utility(self._play.mdp, self._play.log_policy)[0])
 
     @cached_property
     def kl(self) -> Array:
         """The effort: the KL divergence of its paths from those of the prior policy, in nats."""
-        return _number(backward_induction.effort(self._play.mdp, self._play.log_policy)[0])
+        return _number(effort(self._play.mdp, self._play.log_policy)[0])
 
     @cached_property
     def value(self) -> Array:
         """`W / beta` at the start: for `pdo`, equation 1 at its maximum. With no plan or no β, the expected utility."""
-        beta, worth = 0.0 if self._bound.rule else self._values.get("beta", 0.0), self._play.plan.worth[0]
+        beta, value = 0.0 if self._bound.rule else self._values.get("beta", 0.0), self._play.plan.value[0]
         if is_infinite(beta):
-            return _number(worth)
-        xp = namespace(beta, worth)
-        return _number(xp.where(beta > 0, worth / xp.where(beta > 0, beta, 1), self.expected_utility))
+            return _number(value)
+        xp = namespace(beta, value)
+        return _number(xp.where(beta > 0, value / xp.where(beta > 0, beta, 1), self.expected_utility))
 
     def __repr__(self) -> str:
         return f"<Policy of {self._bound.agent.name} in {self._bound.task.name}: {len(self._graph):,} decision nodes>"
@@ -137,6 +144,11 @@ class Policy:
                     yield layer[-1]
 
 
+def parts_of(policy: Policy) -> tuple[BoundAgent, Graph, Values, Play]:
+    """What a policy was solved from, and its arrays, for the rest of the package."""
+    return policy._bound, policy._graph, policy._values, policy._play
+
+
 def history_text(history: History) -> str:
     """A history as `cue:cue_left left:reward`."""
     return " ".join(seen if action is None else f"{action}:{seen}" for action, seen in history)
@@ -162,3 +174,34 @@ def _played(bound: BoundAgent, values: Values) -> Policy:
 
 def _number(value: Array) -> Array:
     return value if is_traced(value) else float(value)
+
+
+def _follow(task: Task, rule: HistoryPolicy, mdp: BeliefMDP, values: Values) -> Plan:
+    """Play what `rule` says, in a task whose histories do not merge. The plan's value is equation 1, times β."""
+    log_policy, reached = [], list(range(len(mdp.steps[0].level)))
+    for step in mdp.steps:
+        shape = step.level.child.shape[:2]
+        offered = np.broadcast_to(step.available[..., 0], shape)
+        logs = np.broadcast_to(step.log_prior[..., 0], shape).copy()
+        reached = [node for node in reached if offered[node].any()]
+        for node in reached:
+            chances = _asked(task, rule, step.level.contexts[node].history, offered[node])
+            logs[node] = np.log(chances, out=np.full(shape[1], NEVER), where=chances > 0)
+        log_policy.append(logs[..., None])
+        children = step.level.child[reached][offered[reached]]
+        reached = children[children >= 0].tolist()
+    beta, utility = values["beta"], expected_utility(mdp, log_policy)
+    return Plan(log_policy, utility if is_infinite(beta) else beta * utility - effort(mdp, log_policy))
+
+
+def _asked(task: Task, rule: HistoryPolicy, history: History, offered: np.ndarray) -> np.ndarray:
+    answer, where = rule(history), f"The policy after {list(history)}"
+    if not isinstance(answer, Mapping):
+        raise InputError(f"{where} must be a dict from actions to probabilities, not {answer!r}.")
+    require_known(answer, task.actions, "action", where)
+    chances = np.array([answer.get(action, 0.0) for action in task.actions], float)
+    if not ((chances >= 0).all() and abs(chances.sum() - 1) < 1e-6):
+        raise InputError(f"{where} must be probabilities that add up to 1, but is {dict(answer)}.")
+    if barred := [task.actions[a] for a in np.flatnonzero((chances > 0) & ~offered).tolist()]:
+        raise InputError(f"{where} chooses {listed(barred)}, which is not on offer there. Give it no probability.")
+    return chances / chances.sum()

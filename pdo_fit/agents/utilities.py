@@ -1,24 +1,48 @@
-"""A task's utilities at each node of a graph, before any expectation is taken."""
+"""A task's utilities and available actions at each node of a graph, before any expectation is taken."""
 
+from collections.abc import Callable, Sequence
 from functools import cache
+from typing import Any
 
 import numpy as np
+from jaxtyping import Bool, Float
 
-from pdo_fit.planning.belief_graph import Graph
+from pdo_fit.planning.belief_graph import Graph, Level
 from pdo_fit.planning.belief_mdp import ByNode
+from pdo_fit.planning.numerics import namespace, stack
 from pdo_fit.pomdp.arrays import Values, arguments
 from pdo_fit.pomdp.compiled import Context
+from pdo_fit.pomdp.parameters import Array
 from pdo_fit.pomdp.task import Task
+
+
+def by_node(rule: Any, levels: Sequence[Level], compute: Callable[[Context], Array]) -> list[ByNode]:
+    """`compute` at the nodes of each level, called once for each value of what `rule` asks of the context."""
+    asked = [field for field in Context._fields if field in arguments(rule)]
+    compute, by_level = cache(compute), []
+    for level in levels:
+        seen: dict[Context, int] = {}
+        views = (Context(**{field: getattr(context, field) for field in asked}) for context in level.contexts)
+        which = np.array([seen.setdefault(view, len(seen)) for view in views])
+        by_level.append(ByNode([compute(view) for view in seen], which))
+    return by_level
+
+
+def by_action(entries: list[Array]) -> Float[Array, "action batch"]:
+    """From a number, or a vector over the batch, for each action."""
+    return stack([namespace(entry).atleast_1d(entry) for entry in entries])
 
 
 def utilities_on(task: Task, graph: Graph, values: Values) -> list[ByNode]:
     """For each level, arrays `[action, state, next state, observation, batch]`, in which any axis may have length 1."""
-    asked = [name for name in Context._fields if name in arguments(task.utility)]
-    utility = cache(lambda context: task.compiled.utility(context, values))
-    by_level = []
-    for level in graph.levels:
-        seen: dict[Context, int] = {}
-        views = (Context(**{name: getattr(context, name) for name in asked}) for context in level.contexts)
-        which = np.array([seen.setdefault(view, len(seen)) for view in views])
-        by_level.append(ByNode([utility(view) for view in seen], which))
-    return by_level
+    return by_node(task.utility, graph.levels, lambda context: task.compiled.utility(context, values))
+
+
+def available_on(task: Task, levels: Sequence[Level], values: Values) -> list[Bool[Array, "node action batch"]]:
+    """For each level, whether each action is on offer."""
+
+    def available(context: Context) -> Array:
+        offers = task.compiled.offers(context, values)
+        return by_action([offers.get(action, False) for action in task.actions]) > 0
+
+    return [each.stacked() for each in by_node(task.available, levels, available)]

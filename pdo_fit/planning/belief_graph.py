@@ -14,7 +14,7 @@ from pdo_fit.planning.numerics import normalised
 ENDED, IMPOSSIBLE = -1, -2
 MAX_NODES = 20_000
 MAX_NODE_STATES = 1_000_000
-MAX_BELIEF_ENTRIES = 100_000_000  # in one level, over all probes
+MAX_BELIEF_ENTRIES = 100_000_000  # in one level, over all test values
 # Beliefs are equal if each probability agrees to this share of itself, which keeps near-certain beliefs apart.
 _EQUAL = 1e-9
 
@@ -24,7 +24,7 @@ class Level:
     """The decision nodes of one step."""
 
     contexts: tuple[Any, ...]  # [node]: what the task's rules know there
-    belief: np.ndarray  # [node, state], at the first probe
+    belief: np.ndarray  # [node, state], at the first test value
     child: np.ndarray  # [node, action, observation]: a node of the next level, ENDED or IMPOSSIBLE
 
     def __len__(self) -> int:
@@ -37,7 +37,7 @@ class Graph:
 
     levels: tuple[Level, ...]
     root: np.ndarray  # [first observation]: a node of level 0, or IMPOSSIBLE; one entry if nothing is seen first
-    one_probe: bool  # whether its beliefs are the only ones that it stands for
+    has_fixed_beliefs: bool  # whether its beliefs are the only ones that it stands for
 
     @cached_property
     def offsets(self) -> np.ndarray:
@@ -54,7 +54,7 @@ class Graph:
 
 
 class _Frontier:
-    """The nodes of the level that is being found. Beliefs are `[state, probe]`."""
+    """The nodes of the level that is being found. Beliefs are `[state, test value]`."""
 
     def __init__(self, shape: tuple[int, int]) -> None:
         self.nodes: list[tuple[Hashable, np.ndarray]] = []
@@ -81,23 +81,23 @@ def build_graph(
     advance: Callable[[Any, int | None, int], Hashable | None],
     by_support: bool = False,
 ) -> Graph:
-    """Walk forward from the start. Histories merge if their contexts are equal, and their beliefs at every probe.
+    """Walk forward from the start. Histories merge if their contexts, and beliefs at every test value, are equal.
 
     Args:
-        dynamics: The task's probability arrays, with a last axis over probes: values of whatever they depend on.
+        dynamics: The task's probability arrays, with a last axis over test values of whatever they depend on.
         start: The context before anything has happened.
         offered: The actions on offer in a context.
         advance: The context after an action (None for the first observation) and an observation; None at the end.
         by_support: Count beliefs as equal if they allow the same states: enough to tell which histories are possible.
     """
     offered, advance = cache(offered), cache(advance)
-    n_probes = max(array.shape[-1] for array in dynamics.values())
+    n_tests = max(array.shape[-1] for array in dynamics.values())
     transition, observation = dynamics["transition"], dynamics["observation"]
     n_actions, n_states, n_observations, _ = observation.shape
-    initial = np.broadcast_to(dynamics["initial"], (n_states, n_probes))
+    initial = np.broadcast_to(dynamics["initial"], (n_states, n_tests))
     limit = min(MAX_NODES, MAX_NODE_STATES // n_states)
     levels: list[Level] = []
-    frontier = _Frontier((n_states, n_probes))
+    frontier = _Frontier((n_states, n_tests))
     n_nodes = 0
 
     def node(context: Hashable | None, mass: np.ndarray) -> int:
@@ -124,7 +124,7 @@ def build_graph(
 
     while current := frontier.nodes:
         n_nodes += len(current)
-        frontier = _Frontier((n_states, n_probes))
+        frontier = _Frontier((n_states, n_tests))
         child = np.full((len(current), n_actions, n_observations), IMPOSSIBLE, np.int32)
         for n, (context, belief) in enumerate(current):
             for a in offered(context):
@@ -133,4 +133,4 @@ def build_graph(
                     child[n, a, o] = node(advance(context, a, o), masses[:, o])
         contexts, beliefs = zip(*current, strict=True)
         levels.append(Level(contexts, np.array([belief[:, 0] for belief in beliefs]), child))
-    return Graph(tuple(levels), np.array(root), n_probes == 1)
+    return Graph(tuple(levels), np.array(root), n_tests == 1)

@@ -6,9 +6,10 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+from jaxtyping import Bool, Float
 
 from pdo_fit.planning.belief_graph import IMPOSSIBLE, Graph, Level
-from pdo_fit.planning.numerics import contract, entropy, namespace, normalised, stack
+from pdo_fit.planning.numerics import ByAction, NodeValues, contract, entropy, namespace, normalised, segment_sum, stack
 from pdo_fit.pomdp.parameters import Array
 
 # Up to this many entries, a dense matrix product beats gathering each node's children.
@@ -28,37 +29,37 @@ class ByNode(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Step:
-    """The nodes of one step. Arrays are `[node, action, batch]` unless noted; an axis of length 1 broadcasts."""
+    """The nodes of one step. An axis of length 1 broadcasts."""
 
     level: Level
     dynamics: Mapping[str, Array]
     in_use: Mapping[str, Array]  # equal to `dynamics` for the actions on offer here
-    belief: Array  # [node, state, batch]
+    belief: Float[Array, "node state batch"]
     state_utility: ByNode  # each [state, action, batch]
-    available: Array
-    log_prior: Array
-    # `[node of the next level, batch]`: whether anything is on offer there. None if something always is.
-    goes_on: Array | None
+    available: Bool[Array, "node action batch"]
+    log_prior: ByAction
+    # Whether anything is on offer at each node of the next level. None if something always is.
+    goes_on: Bool[Array, "next_node batch"] | None
 
     @cached_property
-    def predicted(self) -> Array:
-        """`P(s' | h, a)`: `[node, action, state, batch]`."""
+    def predicted(self) -> Float[Array, "node action state batch"]:
+        """`P(s' | h, a)`."""
         return contract("ns,ast->nat", self.belief, self.in_use["transition"])
 
     @cached_property
-    def outcome(self) -> Array:
-        """`P(o | h, a)`: `[node, action, observation, batch]`."""
+    def outcome(self) -> Float[Array, "node action observation batch"]:
+        """`P(o | h, a)`."""
         return contract("nat,ato->nao", self.predicted, self.in_use["observation"])
 
     @cached_property
-    def utility(self) -> Array:
+    def utility(self) -> ByAction:
         """`E[utility | h, a]`."""
         if len(self.state_utility.distinct) == 1:
             return contract("ns,sa->na", self.belief, self.state_utility.distinct[0])
         return contract("ns,nsa->na", self.belief, self.state_utility.stacked())
 
     @cached_property
-    def information(self) -> Array:
+    def information(self) -> ByAction:
         """The mutual information between the next state and the next observation."""
         # Logarithms are dear, so only the span of the actions and observations that can occur here is worked out.
         possible = (self.level.child != IMPOSSIBLE).any(axis=0)
@@ -69,12 +70,12 @@ class Step:
         return namespace(gain).pad(gain, [(0, 0), (actions.start, len(possible) - actions.stop), (0, 0)])
 
     @cached_property
-    def transition_entropy(self) -> Array:
+    def transition_entropy(self) -> ByAction:
         """`E H(S' | S, a)`."""
         return contract("ns,as->na", self.belief, entropy(self.in_use["transition"], axis=2))
 
-    def expect(self, later: Array) -> Array:
-        """`sum_o P(o | h, a) * later(h, a, o)`, for `later` on the next level's `[node, batch]`; 0 where trials end."""
+    def expect(self, later: NodeValues) -> ByAction:
+        """`sum_o P(o | h, a) * later(h, a, o)`, for `later` on the next level's nodes; 0 where trials end."""
         if self.goes_on is not None:
             later = namespace(self.goes_on, later).where(self.goes_on, later, 0.0)
         child = self.level.child
@@ -91,10 +92,10 @@ class Step:
 
 @dataclass(frozen=True, eq=False)
 class BeliefMDP:
-    """Every step of a trial, and the probability of starting at each node of the first: `[node, batch]`."""
+    """Every step of a trial, and the probability of starting at each node of the first."""
 
     steps: tuple[Step, ...]
-    start: Array
+    start: NodeValues
 
 
 def state_utility(dynamics: Mapping[str, Array], utility: Array) -> Array:
@@ -123,7 +124,7 @@ def assemble(
     Beliefs are the graph's own where the dynamics are constants, and recomputed otherwise. A trial ends at a node
     where its conditions offer no action.
     """
-    constant = graph.one_probe and all(
+    constant = graph.has_fixed_beliefs and all(
         isinstance(array, np.ndarray) and array.shape[-1] == 1 for array in dynamics.values()
     )
     mass = dynamics["initial"][None]
@@ -158,8 +159,4 @@ def _gathered(mass: Array, node: np.ndarray) -> Array:
 
     All of them give the same belief, but any one of them may have probability 0 in some trial of the batch.
     """
-    total = namespace(mass).zeros((node.max() + 1, *mass.shape[1:]))
-    if isinstance(total, np.ndarray):
-        np.add.at(total, node, mass)
-        return total
-    return total.at[node].add(mass)
+    return segment_sum(mass, node, node.max() + 1)

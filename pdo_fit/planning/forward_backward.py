@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
+from jaxtyping import Float
 
 from pdo_fit.planning.numerics import contract, normalised
 from pdo_fit.pomdp.parameters import Array
@@ -13,9 +14,9 @@ from pdo_fit.pomdp.parameters import Array
 class Moves(NamedTuple):
     """One-hot, and all 0 where a move was not made or its observation not recorded."""
 
-    first_observation: Array  # [observation, batch]
-    actions: Array  # [step, action, batch]
-    observations: Array  # [step, observation, batch]
+    first_observation: Float[Array, "observation batch"]
+    actions: Float[Array, "step action batch"]
+    observations: Float[Array, "step observation batch"]
 
 
 class Smoothed(NamedTuple):
@@ -38,7 +39,7 @@ class Smoothed(NamedTuple):
 
 def smooth(dynamics: Mapping[str, Array], moves: Moves) -> Smoothed:
     """An observation that the model rules out has an `evidence` of 0, and leaves the belief as it was."""
-    predicted, filtered, evidence, kernels = [], [], [], []
+    predicted, filtered, evidence, weights = [], [], [], []
 
     def observe(belief: Array, chance: Array) -> None:
         total = (belief * chance).sum(axis=0)
@@ -55,14 +56,14 @@ def smooth(dynamics: Mapping[str, Array], moves: Moves) -> Smoothed:
         stayed = (1 - action.sum(axis=0)) * np.eye(len(initial))[..., None]
         transition = contract("a,ast->st", action, dynamics["transition"]) + stayed
         chance = contract("ao,ato->t", action[:, None] * seen, dynamics["observation"]) + (1 - seen.sum(axis=0))
-        kernels.append(transition * chance)
+        weights.append(transition * chance)
         observe(contract("s,st->t", filtered[-1], transition), chance)
 
     pairs: list[Array] = []
     later = np.ones((len(initial), 1))
-    for belief, policy_fn in zip(filtered[-2::-1], kernels[::-1], strict=True):
-        pairs.insert(0, normalised(belief[:, None] * policy_fn * later, axis=(0, 1)))
-        later = normalised((policy_fn * later).sum(axis=1), axis=0)
+    for belief, weight in zip(filtered[-2::-1], weights[::-1], strict=True):
+        pairs.insert(0, normalised(belief[:, None] * weight * later, axis=(0, 1)))
+        later = normalised((weight * later).sum(axis=1), axis=0)
     return Smoothed(predicted, filtered, evidence, pairs)
 
 

@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from pdo_fit.planning.backward_induction import Decision, Plan, induce
+from pdo_fit.planning.backward_induction import Decision, Plan, backward_pass, induce
 from pdo_fit.planning.belief_mdp import BeliefMDP, Step
 from pdo_fit.planning.numerics import NEVER, is_zero, namespace
 from pdo_fit.pomdp.arrays import is_traced
@@ -55,21 +55,23 @@ def look_ahead(
 ) -> Plan:
     """Solve for a gain of `beta * E[utility] + curiosity * bonus`, with a `backup` that tends to the maximum.
 
-    At infinite β the plan's `worth` is the limit of `W / beta`.
+    At infinite β the plan's `value` is the limit of `W / beta`.
     """
-    best, worth = _best_actions(mdp) if is_infinite(beta) else (None, None)
+    best, value = _best_actions(mdp) if is_infinite(beta) else (None, None)
 
     def gain(step: Step) -> Array:
         payoff = beta * step.utility if best is None else best[step]
         return payoff if is_zero(curiosity) else payoff + curiosity * bonus(step)
 
     plan = induce(mdp, gain, backup)
-    return plan if worth is None else Plan(plan.log_policy, worth)
+    return plan if value is None else Plan(plan.log_policy, value)
 
 
 def _best_actions(mdp: BeliefMDP) -> tuple[dict[Step, Array], Array]:
-    best, worth, scale = {}, None, utility_scale(mdp)
-    for step in reversed(mdp.steps):
-        utility = step.utility if worth is None else step.utility + step.expect(worth)
-        best[step], worth = only_the_best(utility, step.log_prior, scale), highest(utility, step.log_prior)
-    return best, (mdp.start * worth).sum(axis=0)
+    best, scale = {}, utility_scale(mdp)
+
+    def maximum(step: Step, utility: Array) -> Array:
+        best[step] = only_the_best(utility, step.log_prior, scale)
+        return highest(utility, step.log_prior)
+
+    return best, backward_pass(mdp, lambda step: step.utility, maximum)

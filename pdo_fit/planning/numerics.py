@@ -10,8 +10,12 @@ from types import ModuleType
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jaxtyping import Float, Int
 
 from pdo_fit.pomdp.parameters import Array
+
+ByAction = Float[Array, "node action batch"]
+NodeValues = Float[Array, "node batch"]
 
 # The log-probability of an action that is not on offer: exp gives exactly 0, and a count of 0 times it gives no NaN.
 NEVER = -1e100
@@ -48,8 +52,8 @@ def contract(subscripts: str, left: Array, right: Array) -> Array:
     return (aligned(left, first) * aligned(right, second)).sum(axis=tuple(range(len(out), len(axes))))
 
 
-def log_normalise(logits: Array) -> tuple[Array, Array]:
-    """The log-softmax of `[node, action, batch]` over actions, and its log-normaliser `[node, batch]`."""
+def log_normalise(logits: ByAction) -> tuple[ByAction, NodeValues]:
+    """The log-softmax over actions, and its log-normaliser."""
     xp = namespace(logits)
     top = (logits if xp is np else jax.lax.stop_gradient(logits)).max(axis=1)
     shifted = logits - top[:, None]
@@ -72,3 +76,22 @@ def entropy(probabilities: Array, axis: int) -> Array:
 def stack(arrays: list[Array]) -> Array:
     xp = namespace(*arrays)
     return xp.stack(xp.broadcast_arrays(*arrays))
+
+
+def safe_log(chance: Array) -> Array:
+    """`NEVER` where a probability is 0, with a finite gradient there."""
+    return jnp.where(chance > 0, jnp.log(jnp.where(chance > 0, chance, 1)), NEVER)
+
+
+def one_hot(indices: Int[Array, "... batch"], size: int) -> Float[Array, "... size batch"]:
+    """All 0 for an index of -1."""
+    return (indices[..., None, :] == np.arange(size)[:, None]) * 1.0
+
+
+def segment_sum(rows: Array, into: np.ndarray, size: int) -> Array:
+    """Add each row to the row of the result that `into` names."""
+    total = namespace(rows).zeros((size, *rows.shape[1:]))
+    if isinstance(total, np.ndarray):
+        np.add.at(total, into, rows)
+        return total
+    return total.at[into].add(rows)

@@ -11,7 +11,7 @@ import numpy as np
 
 from pdo_fit.errors import InputError
 from pdo_fit.planning.belief_mdp import Step
-from pdo_fit.planning.numerics import NEVER, contract, entropy, namespace
+from pdo_fit.planning.numerics import NEVER, contract, entropy, namespace, segment_sum
 from pdo_fit.pomdp.parameters import Array
 
 MAX_SEQUENCES = 200_000
@@ -46,11 +46,11 @@ def score_sequences(steps: Sequence[Step], informed: bool = True) -> SequenceSco
     sums = [np.zeros((n_nodes, 1))] * 3
     for step in steps:
         size = len(sums[0])
-        going = _summed(reach.chance, reach.sequence, size)[:, None]
+        going = segment_sum(reach.chance, reach.sequence, size)[:, None]
         offered = reach.chance[:, None] * _at(step.available, reach.node)
-        share = _ratio(offered, _summed(offered, reach.sequence, size)[reach.sequence])
+        share = _ratio(offered, segment_sum(offered, reach.sequence, size)[reach.sequence])
         log_prior = step.log_prior if step is steps[0] else _log_prior(step, reach, going)
-        utility = going * _summed(share * _at(step.utility, reach.node), reach.sequence, size)
+        utility = going * segment_sum(share * _at(step.utility, reach.node), reach.sequence, size)
         information = going * _information(step, reach, share, size) if informed else np.zeros((1, 1, 1))
         sums = [
             _flat(before[:, None] + term, n_actions)
@@ -64,7 +64,7 @@ def score_sequences(steps: Sequence[Step], informed: bool = True) -> SequenceSco
 def _log_prior(step: Step, reach: _Reach, going: Array) -> Array:
     """How likely the prior policy is to make each move. After the end all moves are alike, and add up to one."""
     xp = namespace(step.log_prior, reach.chance)
-    mass = _summed(reach.chance[:, None] * xp.exp(_at(step.log_prior, reach.node)), reach.sequence, len(going))
+    mass = segment_sum(reach.chance[:, None] * xp.exp(_at(step.log_prior, reach.node)), reach.sequence, len(going))
     chance = xp.where(going > _TINY, _ratio(mass, going), 1 / step.level.child.shape[1])
     return xp.where(chance > _TINY, xp.log(xp.where(chance > _TINY, chance, 1)), NEVER)
 
@@ -72,7 +72,7 @@ def _log_prior(step: Step, reach: _Reach, going: Array) -> Array:
 def _information(step: Step, reach: _Reach, share: Array, size: int) -> Array:
     """Averaging the beliefs over what may have been seen gives the state as predicted without observations."""
     observation = step.dynamics["observation"]
-    predicted = _summed(share[:, :, None] * _at(step.predicted, reach.node), reach.sequence, size)
+    predicted = segment_sum(share[:, :, None] * _at(step.predicted, reach.node), reach.sequence, size)
     outcome = contract("nat,ato->nao", predicted, observation)
     return entropy(outcome, axis=2) - contract("nat,at->na", predicted, entropy(observation, axis=2))
 
@@ -85,7 +85,7 @@ def _moved(step: Step, reach: _Reach, chance: Array) -> _Reach:
     mass = chance[entry, action] * step.outcome[reach.node[entry], action, seen]
     if step.goes_on is not None:
         mass = mass * step.goes_on[pairs[1]]
-    return _Reach(distinct[0], distinct[1], _summed(mass, which.ravel(), distinct.shape[1]))
+    return _Reach(distinct[0], distinct[1], segment_sum(mass, which.ravel(), distinct.shape[1]))
 
 
 def _at(array: Array, node: np.ndarray) -> Array:
@@ -99,11 +99,3 @@ def _flat(array: Array, n_actions: int) -> Array:
 
 def _ratio(part: Array, whole: Array) -> Array:
     return part / namespace(whole).where(whole > _TINY, whole, 1)
-
-
-def _summed(rows: Array, into: np.ndarray, size: int) -> Array:
-    total = namespace(rows).zeros((size, *rows.shape[1:]))
-    if isinstance(total, np.ndarray):
-        np.add.at(total, into, rows)
-        return total
-    return total.at[into].add(rows)

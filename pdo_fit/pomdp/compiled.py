@@ -81,10 +81,6 @@ class CompiledTask:
     def carries_state(self) -> bool:
         return self.source("between", world=False) is not None or bool(self.task.learning and self.task.learning.state)
 
-    @property
-    def drifts(self) -> bool:
-        return bool(self.task.learning and self.task.learning.habit)
-
     def complete(self, values: Values) -> dict[str, Array]:
         """`values`, with the setting or default of every quantity that it leaves out."""
         known = {**self.task.settings, **values}

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -12,9 +11,6 @@ from pdo_fit.pomdp.parameters import Array, Parameter
 from pdo_fit.pomdp.test_values import varied
 
 HAZARD = Parameter(0.1, "probability", spread=1.5)
-COUNTS = {"prior_count": Parameter(1.0, "positive"), "count_increment": Parameter(1.0, "positive", spread=1.5)}
-_FORGETTING = Parameter(0.0, "probability")
-_HABIT_RATE = Parameter(0.2, "probability", spread=1.5)
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,17 +22,11 @@ class Learning:
     habit: bool
     across_sessions: bool
 
-    @cached_property
-    def parameters(self) -> dict[str, Parameter]:
-        parts = [{"hazard": HAZARD}, {**COUNTS, "forgetting": _FORGETTING}, {"habit_rate": _HABIT_RATE}]
-        wanted = zip(parts, (self.state, self.counts, self.habit), strict=True)
-        return {name: parameter for part, on in wanted if on for name, parameter in part.items()}
-
     @property
     def free_if_identified(self) -> list[str]:
         """The starting counts stay fixed, as only their ratio to the increment matters."""
-        own = [name for name in ("hazard", "count_increment", "habit_rate") if name in self.parameters]
-        return own + ["stickiness"] * self.habit
+        on = {"hazard": self.state, "count_increment": self.counts, "habit_rate": self.habit, "stickiness": self.habit}
+        return [name for name, is_on in on.items() if is_on]
 
     @property
     def as_json(self) -> dict[str, Any]:

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from pdo_fit.agents.base import BETA
-from pdo_fit.agents.policy import Policy
+from pdo_fit.agents.policy import Policy, parts_of
 from pdo_fit.agents.utilities import utilities_on
 from pdo_fit.errors import InputError, require_known
 from pdo_fit.planning.belief_mdp import ByNode
@@ -55,8 +55,9 @@ class Terms:
 def terms(policy: Policy, *, preferences: str = "paths", beta: float | None = None) -> Terms:
     """The objective of a policy (Definition 2), with its splits (Lemma 1, the entropy bound and Theorem 3)."""
     beta, utilities = _settled(policy, preferences, beta)
-    mdp, root, betas = policy._play.mdp, policy._graph.root, np.array([beta])
-    log_policy = [np.asarray(logs) for logs in policy._play.log_policy]
+    _, graph, _, play = parts_of(policy)
+    mdp, root, betas = play.mdp, graph.root, np.array([beta])
+    log_policy = [np.asarray(logs) for logs in play.log_policy]
     means = expectations(mdp, log_policy)
     if preferences == "paths":
         found = under_path_preferences(means, betas, over_paths(mdp, root, utilities, betas))
@@ -71,8 +72,9 @@ def preference_model(
 ) -> dict[tuple[tuple[int, ...], History], float]:
     """`P~` of every possible path in the policy's trial, by `(states, history)`. States are numbered from 0."""
     beta, utilities = _settled(policy, preferences, beta)
-    task = policy._bound.task
-    _, leaves = recursions.unfold(policy._play.mdp, policy._graph.root, utilities)
+    bound, graph, _, play = parts_of(policy)
+    task = bound.task
+    _, leaves = recursions.unfold(play.mdp, graph.root, utilities)
 
     def named(path: recursions.Path) -> tuple[tuple[int, ...], History]:
         moves = path[task.first_observation is None :]
@@ -90,23 +92,24 @@ def recursion(policy: Policy, form: str, *, preferences: str = "paths", beta: fl
     """
     require_known([form], ["path", "conditional", "markov"], "form of recursion")
     beta, utilities = _settled(policy, preferences, beta)
-    mdp = policy._play.mdp
-    starts, leaves = recursions.unfold(mdp, policy._graph.root, utilities)
+    _, graph, _, play = parts_of(policy)
+    starts, leaves = recursions.unfold(play.mdp, graph.root, utilities)
     logs = recursions.log_preferences(leaves, beta, preferences == "observations")
-    return recursions.recursion(mdp, policy._play.log_policy, starts, logs, form)
+    return recursions.recursion(play.mdp, play.log_policy, starts, logs, form)
 
 
 def _settled(policy: Policy, preferences: str, beta: float | None) -> tuple[float, list[ByNode]]:
     if not isinstance(policy, Policy):
         raise InputError(f"Expected a Policy, from pdo_fit.solve or pdo_fit.Policy.from_function, but got {policy!r}.")
     require_known([preferences], ["paths", "observations"], "preferences")
-    if is_traced(beta, *policy._values.values()):
+    bound, graph, values, _ = parts_of(policy)
+    if is_traced(beta, *values.values()):
         raise InputError("The objective's terms are worked out in NumPy. Ask for them outside jit, grad and vmap.")
     if beta is None:
-        beta = float(policy._values.get("beta", np.inf))
+        beta = float(values.get("beta", np.inf))
         if np.isinf(beta):
             raise InputError("The preference model needs a finite beta, and this policy has none. Give one with beta=.")
     BETA.check("beta", beta)
     if np.ndim(beta):
         raise InputError(f"beta must be one number, not {beta!r}.")
-    return float(beta), utilities_on(policy._bound.task, policy._graph, policy._values)
+    return float(beta), utilities_on(bound.task, graph, values)

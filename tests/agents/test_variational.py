@@ -9,8 +9,8 @@ from scipy import integrate, stats
 from scipy.special import softmax
 
 import pdo_fit as pf
-from pdo_fit.agents.learners.variational import _Beliefs, _costs, _step
-from pdo_fit.planning.variational import dirichlet_kl, expected_free_energy, free_energy, state_logits
+from pdo_fit.agents.learners.dirichlet_counts import dirichlet_kl
+from pdo_fit.agents.learners.variational import _Beliefs, _costs, _step, expected_free_energy, free_energy, state_logits
 
 VALUES = {"beta": 1.2, "curiosity": 0.7, "novelty": 0.9, "optimism": 0.0, "prior_count": 0.5, "count_increment": 1.0}
 ACTION, SEEN = np.eye(2)[1], np.eye(4)[2]

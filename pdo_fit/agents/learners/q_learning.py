@@ -2,7 +2,8 @@
 
 import jax.numpy as jnp
 
-from pdo_fit.agents.base import BETA, Agent, Rule
+from pdo_fit.agents.adapters import Rule, RuleBased
+from pdo_fit.agents.base import BETA
 from pdo_fit.planning.numerics import NEVER
 from pdo_fit.pomdp.parameters import Array, Parameter
 
@@ -48,7 +49,7 @@ def _signals(
     return {f"{name}_{step + 1}": each[step] for name, each in named.items() for step in range(len(nodes))}
 
 
-Q_LEARNING = Agent(
+AGENT = RuleBased(
     "q_learning",
     {
         "beta": BETA,

@@ -1,95 +1,47 @@
 """What a participant carries into a trial, and how it changes the agent's model of the task."""
 
-import itertools
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from pdo_fit.planning.belief_graph import IMPOSSIBLE, Graph
-from pdo_fit.planning.numerics import namespace
-from pdo_fit.pomdp.arrays import Values, evaluate
+from pdo_fit.agents.base import Assumptions, TaskLearner
+from pdo_fit.agents.learners.choice_kernel import ChoiceKernel
+from pdo_fit.agents.learners.dirichlet_counts import DirichletCounts, learned_rows, with_rows
+from pdo_fit.agents.learners.state_belief import StateBelief
+from pdo_fit.pomdp.arrays import Values
 from pdo_fit.pomdp.parameters import Array
 from pdo_fit.pomdp.task import Task
 
+# Their parameters come in this order, which stored fits rely on.
+TASK_LEARNERS = (StateBelief(), DirichletCounts(), ChoiceKernel())
 
-class LearnerState(NamedTuple):
-    """Each array has a last axis over a batch of trials. What is not learned is None."""
-
-    belief: Array | None  # [state]: the next trial's `initial`
-    counts: dict[str, Array]  # for each learned array, `[learned row, outcome]`: what was added to the starting counts
-    recent: Array | None  # [step, action]: a running mean of the participant's own choices
-    state: Any  # that of an agent that does not plan
+LearnerState = dict[str, Any]  # the state of each learner in use, by its key
 
 
-def learned_rows(start: np.ndarray) -> np.ndarray:
-    """The starting counts of the rows that are learned: `[learned row, outcome, 1]`."""
-    return only_learned(start[..., None], start)
+def task_learners(task: Task) -> list[TaskLearner]:
+    """What any agent learns in this task."""
+    return [learner for learner in TASK_LEARNERS if learner.is_used(task)]
 
 
-def alpha(task: Task, name: str, added: Array, values: Values) -> Array:
-    """The Dirichlet counts of an array's learned rows: `[learned row, outcome, batch]`."""
-    return values["prior_count"] * learned_rows(task.compiled.counts[name]) + added
-
-
-def believed(task: Task, values: Values, counts: Mapping[str, Array]) -> dict[str, Array]:
-    """The agent's arrays, with each learned row at the mean of its counts."""
-    dynamics = task.compiled.dynamics(values)
-    for name, start in task.compiled.counts.items():
-        own = alpha(task, name, counts.get(name, 0.0), values)
-        dynamics[name] = _with_rows(dynamics[name], start, own / own.sum(axis=1, keepdims=True))
-    return dynamics
-
-
-def _stretches(start: np.ndarray) -> list[tuple[bool, slice]]:
-    """Unbroken stretches of rows, and whether each is learned. Slices differentiate far faster than gathers do."""
-    learned = start.any(axis=-1).ravel()
-    edges = [0, *(np.flatnonzero(np.diff(learned)) + 1), len(learned)]
-    return [(bool(learned[first]), slice(first, last)) for first, last in itertools.pairwise(edges)]
-
-
-def only_learned(array: Array, start: np.ndarray) -> Array:
-    """From an array's own shape to `[learned row, outcome, batch]`."""
-    rows = array.reshape(-1, *array.shape[-2:])
-    return namespace(array).concatenate([rows[stretch] for learned, stretch in _stretches(start) if learned])
-
-
-def _with_rows(array: Array, start: np.ndarray, rows: Array) -> Array:
-    xp, known, parts = namespace(array, rows), array.reshape(-1, *array.shape[-2:]), []
-    for learned, stretch in _stretches(start):
-        size = stretch.stop - stretch.start
-        part, rows = (rows[:size], rows[size:]) if learned else (known[stretch], rows)
-        parts.append(xp.broadcast_to(part, (*part.shape[:2], max(array.shape[-1], rows.shape[-1]))))
-    return xp.concatenate(parts).reshape(*start.shape, -1)
-
-
-def by_level(task: Task, graph: Graph, values: Values, dynamics: Mapping[str, Array]) -> list[dict[str, Array]]:
-    """The arrays for each step. One that offers no action with learned rows keeps the task's own, which cost less."""
-    known, levels = task.compiled.dynamics(values) if task.compiled.counts else {}, []
-    for level in graph.levels:
-        offered = (level.child != IMPOSSIBLE).any(axis=(0, 2))
-        idle = [name for name, start in task.compiled.counts.items() if name != "initial" and not start[offered].any()]
-        levels.append({**dynamics, **{name: known[name] for name in idle}})
-    return levels
-
-
-def between(task: Task, values: Values, initial: Array) -> Array:
-    """`[state, next state, batch]`: how the agent expects the state to change from one trial to the next."""
-    if (source := task.compiled.source("between", world=False)) is not None:
-        return evaluate(source, values)
-    hazard = values["hazard"] if task.compiled.carries_state else 1.0
-    return (1 - hazard) * np.eye(len(initial))[..., None] + hazard * initial
+def assumptions(task: Task, values: Values, memory: LearnerState, recent_choices: Array | None = None) -> Assumptions:
+    """What the agent plans with, given what it has learned. The `initial` of its dynamics is its present belief."""
+    assumed = Assumptions(task.compiled.dynamics(values), None, recent_choices)
+    for learner in task_learners(task):
+        assumed = learner.inform(memory.get(learner.key), assumed, task, values)
+    if assumed.belief is None:
+        return assumed
+    return assumed._replace(dynamics=assumed.dynamics | {"initial": assumed.belief})
 
 
 def any_learned(task: Task, dynamics: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
     """The arrays at random values of whatever learning can change, so that a graph built on them holds throughout."""
-    rng, probes = np.random.default_rng(0), dict(dynamics)
+    rng, varied, starts = np.random.default_rng(0), dict(dynamics), dict(task.compiled.counts)
+    if task.compiled.carries_state:
+        starts["initial"] = np.ones(task.compiled.n_states)
     size = max(2, *(array.shape[-1] for array in dynamics.values()))
-    for name, start in {
-        **task.compiled.counts,
-        **({"initial": np.ones(task.compiled.n_states)} if task.compiled.carries_state else {}),
-    }.items():
+    for name, start in starts.items():
         support = learned_rows(start) > 0
         rows = support * rng.uniform(0.5, 1.5, (*support.shape[:2], size))
-        probes[name] = _with_rows(dynamics[name], start, rows / rows.sum(axis=1, keepdims=True))
-    return probes
+        varied[name] = with_rows(dynamics[name], start, rows / rows.sum(axis=1, keepdims=True))
+    return varied

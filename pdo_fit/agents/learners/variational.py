@@ -1,4 +1,8 @@
-"""An agent that knows its senses but has to learn its transitions, and lowers its free energy after every step."""
+"""An agent that knows its senses but has to learn its transitions, and lowers its free energy after every step.
+
+It is the agent of the appendix of variational updates. `alpha[a, s, s']` are the Dirichlet counts of moving from `s`
+to `s'`. Every function here is for one participant.
+"""
 
 from collections.abc import Mapping
 from functools import partial
@@ -6,12 +10,13 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+from jax.scipy.special import digamma
 
-from pdo_fit.agents.base import BETA, CURIOSITY, Agent, Rule
-from pdo_fit.planning.numerics import is_zero, normalised
-from pdo_fit.planning.variational import dirichlet_kl, expected_free_energy, free_energy, safe_log, state_logits
+from pdo_fit.agents.adapters import Rule, RuleBased
+from pdo_fit.agents.base import BETA, CURIOSITY
+from pdo_fit.agents.learners.dirichlet_counts import COUNTS, dirichlet_kl
+from pdo_fit.planning.numerics import entropy, is_zero, normalised, safe_log
 from pdo_fit.pomdp.compiled import History
-from pdo_fit.pomdp.learning import COUNTS
 from pdo_fit.pomdp.parameters import Array, Parameter
 from pdo_fit.pomdp.task import Task
 
@@ -21,6 +26,50 @@ Named = Mapping[str, Array]
 class _Beliefs(NamedTuple):
     belief: Array  # [state]
     added: Array  # [action, state, next state]: the counts beyond the starting ones
+
+
+def expected_log(alpha: Array) -> Array:
+    """`E log theta`."""
+    return digamma(alpha) - digamma(alpha.sum(axis=-1, keepdims=True))
+
+
+def state_logits(alpha: Array, previous: Array, chance: Array) -> Array:
+    """For the last action's `alpha[s, s']`, the belief before it, and `P(what was seen | s')`."""
+    return safe_log(chance) + (previous[:, None] * expected_log(alpha)).sum(axis=0)
+
+
+def expected_free_energy(
+    belief: Array, alpha: Array, model: Mapping[str, Array], beta: Array, curiosity: Array, novelty: Array
+) -> Array:
+    """G of each action."""
+    total, observation = alpha.sum(axis=-1, keepdims=True), model["observation"]
+    pair = belief[:, None] * alpha / total
+    state = pair.sum(axis=1)
+    utility = (pair[..., None] * observation[:, None] * model["utility"]).sum(axis=(1, 2, 3))
+    outcome = (state[..., None] * observation).sum(axis=1)
+    information = entropy(outcome, axis=1) - (state * entropy(observation, axis=2)).sum(axis=1)
+    # KL[Dir(alpha + one count) || Dir(alpha)], in closed form.
+    gain = jnp.log(total / alpha) + digamma(alpha + 1) - digamma(total + 1)
+    return -(beta * utility + curiosity * information + novelty * (pair * gain).sum(axis=(1, 2)))
+
+
+def free_energy(
+    belief: Array,
+    control: Array,
+    alpha: Array,
+    *,
+    alpha_before: Array,
+    previous: Array,
+    action: Array,
+    chance: Array,
+    log_prior: Array,
+    costs: Array,
+) -> Array:
+    """The appendix's equation 1. `action` is the last one, one-hot, and `costs` is G, which is held fixed."""
+    logits = state_logits((action[:, None, None] * alpha).sum(axis=0), previous, chance)
+    of_states = -entropy(belief, axis=0) - (belief * logits).sum()
+    of_controls = -entropy(control, axis=0) - (control * jax.nn.log_softmax(log_prior - costs)).sum()
+    return of_states + of_controls + dirichlet_kl(alpha, alpha_before).sum()
 
 
 def _costs(belief: Array, added: Array, model: Named, values: Named) -> Array:
@@ -121,7 +170,7 @@ def _signals(
     }
 
 
-VARIATIONAL = Agent(
+AGENT = RuleBased(
     "variational",
     {"beta": BETA, "curiosity": CURIOSITY, "novelty": CURIOSITY, "optimism": Parameter(0.0), **COUNTS},
     Rule(_start, _update, _logits, _signals),

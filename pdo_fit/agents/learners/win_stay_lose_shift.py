@@ -2,7 +2,7 @@
 
 import jax.numpy as jnp
 
-from pdo_fit.agents.base import Agent, Rule
+from pdo_fit.agents.adapters import Rule, RuleBased
 from pdo_fit.pomdp.parameters import Array, Parameter
 
 
@@ -21,7 +21,7 @@ def _update(state: Array, nodes: Array, actions: Array, utilities: Array, aspira
     return state * (1 - nodes.sum(axis=0))[:, None] + (nodes[:, :, None] * marks[:, None]).sum(axis=0)
 
 
-WIN_STAY_LOSE_SHIFT = Agent(
+AGENT = RuleBased(
     "win_stay_lose_shift",
     {"stay": Parameter(1.0, spread=1.5), "shift": Parameter(1.0, spread=1.5), "aspiration": Parameter(0.0)},
     Rule(_start, _update, _logits),

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pdo_fit.agents.base import BETA, CURIOSITY, Agent
+from pdo_fit.agents.base import BETA, CURIOSITY, Planner
 from pdo_fit.planning.backward_induction import Plan, induce
 from pdo_fit.planning.belief_mdp import BeliefMDP, Step
 from pdo_fit.planning.limits import is_infinite, only_the_best, utility_scale
@@ -12,7 +12,7 @@ from pdo_fit.pomdp.arrays import Values
 from pdo_fit.pomdp.parameters import Array
 
 
-def _plan(mdp: BeliefMDP, values: Values) -> Plan:
+def _solve(mdp: BeliefMDP, values: Values) -> Plan:
     beta, curiosity, lookahead = values["beta"], values["curiosity"], int(values["lookahead"])
     curious = not is_zero(curiosity)
 
@@ -33,6 +33,6 @@ def _plan(mdp: BeliefMDP, values: Values) -> Plan:
     return Plan([first_move(start) for start in range(len(mdp.steps))], np.zeros(1))
 
 
-EFE = Agent(
-    "efe", {"beta": BETA, "curiosity": CURIOSITY}, _plan, free_if_identified=("curiosity",), options={"lookahead": 1}
+AGENT = Planner(
+    "efe", {"beta": BETA, "curiosity": CURIOSITY}, _solve, free_if_identified=("curiosity",), options={"lookahead": 1}
 )

@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from pdo_fit.agents.base import Agent
+from pdo_fit.agents.base import Planner
 from pdo_fit.planning.backward_induction import Plan
 from pdo_fit.planning.belief_mdp import BeliefMDP
 from pdo_fit.planning.numerics import namespace
 from pdo_fit.pomdp.arrays import Values
 
 
-def _plan(mdp: BeliefMDP, values: Values) -> Plan:
+def _solve(mdp: BeliefMDP, values: Values) -> Plan:
     log_policy = [
         namespace(step.log_prior).broadcast_to(step.log_prior, (len(step.level), *step.log_prior.shape[1:]))
         for step in mdp.steps
@@ -17,4 +17,4 @@ def _plan(mdp: BeliefMDP, values: Values) -> Plan:
     return Plan(log_policy, np.zeros(1))
 
 
-HABIT = Agent("habit", {}, _plan, free=())
+AGENT = Planner("habit", {}, _solve, free=())

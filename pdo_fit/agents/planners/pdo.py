@@ -1,6 +1,6 @@
 """The Path Divergence Objective: an agent that foresees its own habits and noise, and pays for effort."""
 
-from pdo_fit.agents.base import BETA, Agent
+from pdo_fit.agents.base import BETA, Planner
 from pdo_fit.planning.backward_induction import Plan
 from pdo_fit.planning.belief_mdp import BeliefMDP
 from pdo_fit.planning.limits import look_ahead
@@ -8,7 +8,7 @@ from pdo_fit.pomdp.arrays import Values
 from pdo_fit.pomdp.parameters import Parameter
 
 
-def _plan(mdp: BeliefMDP, values: Values) -> Plan:
+def _solve(mdp: BeliefMDP, values: Values) -> Plan:
     return look_ahead(
         mdp,
         values["beta"],
@@ -18,4 +18,4 @@ def _plan(mdp: BeliefMDP, values: Values) -> Plan:
     )
 
 
-PDO = Agent("pdo", {"beta": BETA, "curiosity": Parameter(0.0, spread=1.5)}, _plan)
+AGENT = Planner("pdo", {"beta": BETA, "curiosity": Parameter(0.0, spread=1.5)}, _solve)

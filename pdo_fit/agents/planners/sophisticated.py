@@ -1,6 +1,6 @@
 """Sophisticated expected free energy: an agent that seeks information, and foresees what it will do with it."""
 
-from pdo_fit.agents.base import BETA, CURIOSITY, Agent
+from pdo_fit.agents.base import BETA, CURIOSITY, Planner
 from pdo_fit.planning.backward_induction import Decision, Plan
 from pdo_fit.planning.belief_mdp import BeliefMDP
 from pdo_fit.planning.limits import look_ahead
@@ -13,8 +13,8 @@ def _average(decision: Decision) -> Array:
     return (namespace(decision.log_policy).exp(decision.log_policy) * decision.q).sum(axis=1)
 
 
-def _plan(mdp: BeliefMDP, values: Values) -> Plan:
+def _solve(mdp: BeliefMDP, values: Values) -> Plan:
     return look_ahead(mdp, values["beta"], backup=_average, curiosity=values["curiosity"])
 
 
-SOPHISTICATED = Agent("sophisticated", {"beta": BETA, "curiosity": CURIOSITY}, _plan, free_if_identified=("curiosity",))
+AGENT = Planner("sophisticated", {"beta": BETA, "curiosity": CURIOSITY}, _solve, free_if_identified=("curiosity",))
