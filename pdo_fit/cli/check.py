@@ -8,19 +8,15 @@ from pdo_fit.cli import flags
 
 def check(
     files: flags.Files,
+    model: flags.Model,
     covariates: flags.Covariates = None,
-    task: flags.TaskName = None,
-    agent: flags.AgentName = None,
-    model: flags.ModelFile = None,
-    settings: flags.Settings = None,
-    free: flags.Freed = None,
 ) -> None:
     """Show how choices are read: the columns, people, sessions in order, missed responses and what is left out."""
-    from pdo_fit.cli.model_file import request, tell
+    from pdo_fit.cli.model_file import tell
     from pdo_fit.data.needs import doubts_for_other_models, order_sessions, suit
     from pdo_fit.data.summary import by_participant, columns_read, left_out_lines
 
-    with request(task, agent, model, settings, free) as asked:
+    with model.request() as asked:
         data = asked.read_as_filed(files, covariates)
     ordered = order_sessions(data, asked.needs)
     people = by_participant(ordered)

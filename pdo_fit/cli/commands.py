@@ -31,7 +31,6 @@ def _root(
     """
 
 
-@app.command()
 def demo(out: flags.Out = Path("results/demo"), seed: flags.Seed = 1, quiet: flags.Quiet = False) -> None:
     """Simulate a small T-maze study, fit it, and write the tables and the report."""
     from pdo_fit.cli import outputs
@@ -46,39 +45,26 @@ def demo(out: flags.Out = Path("results/demo"), seed: flags.Seed = 1, quiet: fla
     outputs.conclude_fit(result, out, quiet, notes_told=not quiet)
 
 
-@app.command()
 def fit(
     files: flags.Files,
     out: flags.Out,
+    model: flags.Model,
+    sampling: flags.Sampling,
     covariates: flags.Covariates = None,
-    task: flags.TaskName = None,
-    agent: flags.AgentName = None,
-    model: flags.ModelFile = None,
-    settings: flags.Settings = None,
-    free: flags.Freed = None,
-    method: flags.Method = "nuts",
-    chains: flags.Chains = None,
-    draws: flags.Draws = None,
-    warmup: flags.Warmup = None,
-    target_accept: flags.TargetAccept = None,
-    min_ess: flags.MinEss = None,
     parameterisation: flags.Parameterisation = "whitened",
     seed: flags.Seed = None,
     quiet: flags.Quiet = False,
 ) -> None:
     """Fit choices, and write the tables, fit.nc and report.html."""
     from pdo_fit.cli import outputs
-    from pdo_fit.cli.model_file import request
     from pdo_fit.posterior.fit import Sampler
 
-    given = flags.given(chains=chains, draws=draws, warmup=warmup, target_accept=target_accept, min_ess=min_ess)
-    sampler = Sampler(method=method, parameterisation=parameterisation, **given)
-    with request(task, agent, model, settings, free) as asked:
+    sampler = Sampler(parameterisation=parameterisation, **sampling.given())
+    with model.request() as asked:
         result = outputs.fit_into(out, asked.model, asked.read(files, covariates), sampler, seed, quiet)
     outputs.conclude_fit(result, out, quiet, notes_told=not quiet)
 
 
-@app.command()
 def report(
     saved: Annotated[Path, Argument(metavar="FIT.nc", help="A saved fit.")],
     out: flags.Out,
@@ -89,13 +75,12 @@ def report(
 ) -> None:
     """Write the tables and report.html of a saved fit. --task is run only for a fit that was stopped after sampling."""
     from pdo_fit.cli import outputs
-    from pdo_fit.cli.model_file import request
     from pdo_fit.files import staged_folder
     from pdo_fit.posterior.fit_tables import review_of
 
     result = pf.load(saved)
     if task and review_of(result).missing():
-        with request(task, None, model, settings) as asked:
+        with flags.FixedModel(task, None, model, settings).request() as asked:
             result = pf.load(saved, asked.model.task)
     review_of(result).progress = not quiet
     with staged_folder(out) as folder:
@@ -103,47 +88,38 @@ def report(
     outputs.conclude_fit(result, out, quiet, notes_told=False)
 
 
-@app.command()
 def loglik(
     files: flags.Files,
+    model: flags.FixedModel,
     truth: flags.Truth = None,
     covariates: flags.Covariates = None,
-    task: flags.TaskName = None,
-    agent: flags.AgentName = None,
-    model: flags.ModelFile = None,
-    settings: flags.Settings = None,
     seed: Annotated[int | None, Option(hidden=True)] = None,
     quiet: flags.Quiet = False,
 ) -> None:
     """Print each participant's number of choices and log-likelihood, at the values set, as CSV."""
     from pdo_fit.cli import outputs
-    from pdo_fit.cli.model_file import request, tell
+    from pdo_fit.cli.model_file import tell
     from pdo_fit.files import to_csv
 
-    with request(task, agent, model, settings) as asked:
+    with model.request() as asked:
         data = asked.read(files, covariates)
         sys.stdout.write(to_csv(outputs.totals(asked.model, data, truth)))
     tell(finding for finding in data._findings if finding.level == "note")
     outputs.tell_left_out(data)
 
 
-@app.command()
 def policy(
+    model: flags.FixedModel,
     as_json: Annotated[bool, Option("--json", help="Print JSON in full precision.")] = False,
     depth: Annotated[int | None, Option(min=1, help="Show only this many moves.")] = None,
     out: Annotated[Path | None, Option("--out", metavar="DIR", help="Also draw the tree, as policy.png.")] = None,
-    task: flags.TaskName = None,
-    agent: flags.AgentName = None,
-    model: flags.ModelFile = None,
-    settings: flags.Settings = None,
     seed: Annotated[int | None, Option(hidden=True)] = None,
     quiet: Annotated[bool, Option("--quiet", hidden=True)] = False,
 ) -> None:
     """Print an agent's policy in one trial."""
     from pdo_fit.cli import policy as policies
-    from pdo_fit.cli.model_file import request
 
-    with request(task, agent, model, settings) as asked:
+    with model.request() as asked:
         solved = policies.solved(asked.model)
         described = policies.describe(solved, depth)
         if out:
@@ -154,9 +130,9 @@ def policy(
         policies.show(described)
 
 
-@app.command()
 def simulate(
     out: flags.Out,
+    model: flags.Model,
     design: flags.DesignFile = None,
     participants: flags.Participants = None,
     truth: flags.Truth = None,
@@ -164,26 +140,21 @@ def simulate(
     saved: Annotated[
         Path | None, Option("--fit", metavar="FIT.nc", help="Simulate a saved fit's participants.")
     ] = None,
-    task: flags.TaskName = None,
-    agent: flags.AgentName = None,
-    model: flags.ModelFile = None,
-    settings: flags.Settings = None,
-    free: flags.Freed = None,
     seed: flags.Seed = None,
     quiet: flags.Quiet = False,
 ) -> None:
     """Simulate a study from the prior, from true values or from a fit. Writes choices.csv and truth.csv."""
     from pdo_fit.cli import outputs
-    from pdo_fit.cli.model_file import request
     from pdo_fit.files import staged_folder
 
-    if saved and (participants or truth or covariates or agent or free or ((model or settings) and not task)):
+    describes_a_model = model.agent or model.free or ((model.model or model.settings) and not model.task)
+    if saved and (participants or truth or covariates or describes_a_model):
         raise InputError(
             "A saved fit has its own model and participants. With --fit, give only --design, --seed and the task."
         )
-    with request(task, agent, model, settings, free) as asked, staged_folder(out) as folder:
+    with model.request() as asked, staged_folder(out) as folder:
         if saved:
-            study = pf.load(saved, asked.model.task if task else None).simulate(design, seed=seed)
+            study = pf.load(saved, asked.model.task if model.task else None).simulate(design, seed=seed)
         else:
             study = asked.model.simulate(design, participants, seed=seed, truth=truth, covariates=covariates)
         outputs.write_simulation(study, folder)
@@ -193,5 +164,6 @@ def simulate(
         )
 
 
-for _command in (check.check, compare.compare, studies.design, studies.power, studies.recover, studies.calibrate):
-    app.command()(_command)
+_STUDIES = (studies.design, studies.power, studies.recover, studies.calibrate)
+for _command in (demo, fit, report, loglik, policy, simulate, check.check, compare.compare, *_STUDIES):
+    app.command()(flags.with_groups(_command))

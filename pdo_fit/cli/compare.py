@@ -38,10 +38,10 @@ def compare(
         raise InputError("A saved fit has its own settings. Use --set only with --task, for that task's options.")
 
     from pdo_fit.cli import outputs
-    from pdo_fit.cli.model_file import request
     from pdo_fit.files import staged_folder
 
-    with request(task, None, None, settings) as asked, staged_folder(out) if out else nullcontext() as folder:
+    model = flags.FixedModel(task, settings=settings)
+    with model.request() as asked, staged_folder(out) if out else nullcontext() as folder:
         result = pf.compare(_load(saved, asked.model.task if task else None), seed=seed)
         if folder:
             _write(result, folder)

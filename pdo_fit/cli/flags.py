@@ -1,12 +1,20 @@
 """The flags that several commands share."""
 
+import inspect
 import re
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from dataclasses import asdict, dataclass, is_dataclass
+from functools import wraps
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
 from pdo_fit.errors import InputError
+
+if TYPE_CHECKING:
+    from pdo_fit.cli.model_file import Request
 
 _MODEL, _SAMPLER, _STUDY = "Model", "Sampler", "Study"
 
@@ -81,9 +89,58 @@ Participants = Annotated[
 Truth = Annotated[Path | None, Option("--parameters", metavar="TRUTH.csv", help="Each participant's parameter values.")]
 
 
-def given(**settings: Any) -> dict[str, Any]:
-    """Those that the user gave."""
-    return {name: value for name, value in settings.items() if value is not None}
+@dataclass
+class FixedModel:
+    """The flags that describe a model whose parameters are given."""
+
+    task: TaskName = None
+    agent: AgentName = None
+    model: ModelFile = None
+    settings: Settings = None
+
+    def request(self) -> AbstractContextManager["Request"]:
+        from pdo_fit.cli.model_file import request  # JAX is slow to import
+
+        return request(**asdict(self))
+
+
+@dataclass
+class Model(FixedModel):
+    free: Freed = None
+
+
+@dataclass
+class ChainSizes:
+    chains: Chains = None
+    draws: Draws = None
+    warmup: Warmup = None
+
+    def given(self) -> dict[str, Any]:
+        return {name: value for name, value in asdict(self).items() if value is not None}
+
+
+@dataclass
+class Sampling(ChainSizes):
+    method: Method = "nuts"
+    target_accept: TargetAccept = None
+    min_ess: MinEss = None
+
+
+def with_groups(command: Callable[..., None]) -> Callable[..., None]:
+    """Show Typer each argument that is a dataclass as a flag for each of its fields."""
+    own = inspect.signature(command).parameters
+    groups: dict[str, Any] = {name: arg.annotation for name, arg in own.items() if is_dataclass(arg.annotation)}
+    members = {name: inspect.signature(group).parameters for name, group in groups.items()}
+
+    @wraps(command)
+    def run(**values: Any) -> None:
+        grouped = {name: group(**{flag: values.pop(flag) for flag in members[name]}) for name, group in groups.items()}
+        command(**grouped, **values)
+
+    flat = [flag for name, each in own.items() for flag in members.get(name, {name: each}).values()]
+    run.__signature__ = inspect.Signature([flag.replace(kind=flag.KEYWORD_ONLY) for flag in flat])  # type: ignore[attr-defined]
+    run.__annotations__ = {flag.name: flag.annotation for flag in flat}
+    return run
 
 
 def names(lists: list[str] | None) -> list[str]:

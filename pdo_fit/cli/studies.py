@@ -28,6 +28,7 @@ _MaybeOut = Annotated[Path | None, Option("--out", metavar="DIR", help="Also wri
 
 
 def design(
+    model: flags.Model,
     design: flags.DesignFile = None,
     as_json: _Json = False,
     budget: Annotated[int | None, Option(help="Propose how to share this many trials among the design's rows.")] = None,
@@ -36,20 +37,14 @@ def design(
     ] = None,
     out: _MaybeOut = None,
     truth: flags.Truth = None,
-    task: flags.TaskName = None,
-    agent: flags.AgentName = None,
-    model: flags.ModelFile = None,
-    settings: flags.Settings = None,
-    free: flags.Freed = None,
     seed: Annotated[int, Option(help="For counting how often each decision is reached.")] = 0,
     quiet: flags.Quiet = False,
 ) -> None:
     """Say what a design identifies, and how precisely. With --budget, propose a design, and write design.csv."""
     from pdo_fit.cli import outputs, study_outputs
-    from pdo_fit.cli.model_file import request
     from pdo_fit.files import write_csv
 
-    with request(task, agent, model, settings, free) as asked:
+    with model.request() as asked:
         result = asked.model.design(design, budget=budget, measure=flags.names(measure), truth=truth, seed=seed)
     if out:
         write_csv(result.design.astype(dict.fromkeys(result.design.filter(regex="^forced_"), int)), out / "design.csv")
@@ -62,6 +57,8 @@ def design(
 
 def power(
     effect: Annotated[str, Option(metavar="PARAMETER:TERM=SIZE", help="Such as beta:group=0.4, on the link scale.")],
+    model: flags.Model,
+    sampling: flags.ChainSizes,
     within: Annotated[bool, Option("--within", help="A term with no column changes within participants.")] = False,
     spreads: Annotated[
         list[str] | None, Option("--spread", metavar="NAME=SD", help="Such as beta=0.5 or beta:drug=0.2. Repeatable.")
@@ -74,14 +71,6 @@ def power(
     trials: _Trials = None,
     replicates: _Replicates = 0,
     covariates: flags.Covariates = None,
-    task: flags.TaskName = None,
-    agent: flags.AgentName = None,
-    model: flags.ModelFile = None,
-    settings: flags.Settings = None,
-    free: flags.Freed = None,
-    chains: flags.Chains = None,
-    draws: flags.Draws = None,
-    warmup: flags.Warmup = None,
     jobs: _Jobs = 1,
     scheduler: _Scheduler = None,
     seed: flags.Seed = None,
@@ -89,13 +78,13 @@ def power(
 ) -> None:
     """The participants and trials needed to find an effect: from the Fisher information, or by simulation too."""
     from pdo_fit.cli import outputs, study_outputs
-    from pdo_fit.cli.model_file import assignment, request
+    from pdo_fit.cli.model_file import assignment
 
-    options = flags.given(chains=chains, draws=draws, warmup=warmup, jobs=jobs, scheduler=scheduler, seed=seed)
     sizes = flags.numbers("--participants", participants), flags.numbers("--trials", trials)
     stated = dict(assignment(text, "--spread") for text in spreads or [])
-    options |= flags.given(within=within, spreads=stated, target=target, replicates=replicates, covariates=covariates)
-    with request(task, agent, model, settings, free) as asked:
+    options = {"within": within, "spreads": stated, "target": target, "covariates": covariates, **sampling.given()}
+    options |= {"replicates": replicates, "jobs": jobs, "scheduler": scheduler, "seed": seed}
+    with model.request() as asked:
         result = asked.model.power(effect, design, *sizes, folder=out, progress=not quiet, **options)
     if out:
         study_outputs.write_power(result, out)
@@ -108,23 +97,14 @@ def power(
 
 def recover(
     out: flags.Out,
+    model: flags.Model,
+    sampling: flags.Sampling,
     design: flags.DesignFile = None,
     participants: _People = None,
     trials: _Trials = None,
     replicates: _Replicates = 1,
     truth: flags.Truth = None,
     covariates: flags.Covariates = None,
-    task: flags.TaskName = None,
-    agent: flags.AgentName = None,
-    model: flags.ModelFile = None,
-    settings: flags.Settings = None,
-    free: flags.Freed = None,
-    method: flags.Method = "nuts",
-    chains: flags.Chains = None,
-    draws: flags.Draws = None,
-    warmup: flags.Warmup = None,
-    target_accept: flags.TargetAccept = None,
-    min_ess: flags.MinEss = None,
     jobs: _Jobs = 1,
     scheduler: _Scheduler = None,
     seed: flags.Seed = None,
@@ -132,16 +112,19 @@ def recover(
 ) -> None:
     """Simulate studies, fit them, and score the estimates. The same command resumes an unfinished study."""
     from pdo_fit.cli import outputs, study_outputs
-    from pdo_fit.cli.model_file import request
 
-    options = flags.given(
-        method=method, chains=chains, draws=draws, warmup=warmup, target_accept=target_accept, min_ess=min_ess
-    )
-    options |= flags.given(replicates=replicates, truth=truth, covariates=covariates, jobs=jobs, scheduler=scheduler)
+    options = {"replicates": replicates, "jobs": jobs, "scheduler": scheduler, "seed": seed, **sampling.given()}
     people, lengths = flags.numbers("--participants", participants), flags.numbers("--trials", trials)
-    with request(task, agent, model, settings, free) as asked:
+    with model.request() as asked:
         result = asked.model.recover(
-            design, people, trials=lengths, seed=seed, folder=out, progress=not quiet, **options
+            design,
+            people,
+            trials=lengths,
+            truth=truth,
+            covariates=covariates,
+            folder=out,
+            progress=not quiet,
+            **options,
         )
     study_outputs.write_recovery(result, out)
     if not quiet:
@@ -151,21 +134,12 @@ def recover(
 
 def calibrate(
     out: flags.Out,
+    model: flags.Model,
+    sampling: flags.Sampling,
     design: flags.DesignFile = None,
     participants: flags.Participants = None,
     replicates: _Replicates = 100,
     covariates: flags.Covariates = None,
-    task: flags.TaskName = None,
-    agent: flags.AgentName = None,
-    model: flags.ModelFile = None,
-    settings: flags.Settings = None,
-    free: flags.Freed = None,
-    method: flags.Method = "nuts",
-    chains: flags.Chains = None,
-    draws: flags.Draws = None,
-    warmup: flags.Warmup = None,
-    target_accept: flags.TargetAccept = None,
-    min_ess: flags.MinEss = None,
     jobs: _Jobs = 1,
     scheduler: _Scheduler = None,
     seed: flags.Seed = None,
@@ -173,14 +147,12 @@ def calibrate(
 ) -> None:
     """Check by simulation that the posterior's uncertainty is right. The same command resumes an unfinished study."""
     from pdo_fit.cli import outputs, study_outputs
-    from pdo_fit.cli.model_file import request
 
-    options = flags.given(
-        method=method, chains=chains, draws=draws, warmup=warmup, target_accept=target_accept, min_ess=min_ess
-    )
-    options |= flags.given(replicates=replicates, covariates=covariates, jobs=jobs, scheduler=scheduler, seed=seed)
-    with request(task, agent, model, settings, free) as asked:
-        result = asked.model.calibrate(design, participants, folder=out, progress=not quiet, **options)
+    options = {"replicates": replicates, "jobs": jobs, "scheduler": scheduler, "seed": seed, **sampling.given()}
+    with model.request() as asked:
+        result = asked.model.calibrate(
+            design, participants, covariates=covariates, folder=out, progress=not quiet, **options
+        )
     study_outputs.write_calibration(result, out)
     if not quiet:
         outputs.show(result.table, "Are the ranks uniform?")

@@ -9,7 +9,7 @@ import pandas as pd
 
 from pdo_fit.data import gaps, identity, validation
 from pdo_fit.data.choices import MISSED, Choices, Encoded
-from pdo_fit.data.covariates import covariate, join
+from pdo_fit.data.design import covariate, join
 from pdo_fit.data.order import Ordering, check_not_sorted
 from pdo_fit.data.tables.column_map import ColumnMap, theirs
 from pdo_fit.data.tables.labels import relabel

@@ -61,8 +61,9 @@ def test_a_doubt_is_a_warning_unless_the_model_depends_on_it(checked):
 @pytest.mark.slow
 def test_it_imports_nothing_that_only_a_fit_needs():
     script = (
-        "import sys, pathlib; from pdo_fit.cli.check import check; rats = pathlib.Path('data/examples/rat_sheet.csv');"
-        "check([rats], model=rats.with_suffix('.toml'));"
+        "import sys, pathlib; from pdo_fit.cli import check, flags;"
+        "rats = pathlib.Path('data/examples/rat_sheet.csv');"
+        "check.check([rats], flags.Model(model=rats.with_suffix('.toml')));"
         "assert not {'numpyro', 'arviz', 'matplotlib', 'xarray', 'scipy.stats'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", script], check=True, capture_output=True)
