@@ -63,7 +63,9 @@ def screen(task: pf.Task, conditions: pd.DataFrame, seed: int) -> pd.DataFrame:
 def best_fits(task: pf.Task, agent: str, data: pf.Choices) -> pd.Series:
     """Each participant's highest log-likelihood, with every parameter free that a fit may free by default."""
     positive = [] if agent == "habit" else ["beta", "loss_aversion", "cost_sensitivity"]
-    signed = [name for name in habits_of(task) if name != "beta"] + ["curiosity"] * (agent in ("efe", "sophisticated"))
+    signed = [name for name in habits_of(task) if name != "beta"]
+    if agent in ("efe", "sophisticated"):
+        signed.append("curiosity")
     model, names = pf.Model(task, agent), positive + signed
 
     def by_trial(flat: jax.Array) -> jax.Array:

@@ -29,7 +29,9 @@ def models(curious: bool) -> dict[str, pf.Model]:
 def maximum_likelihood(agent: str, trials: pd.DataFrame, curious: bool) -> tuple[float, pd.DataFrame]:
     """The summed log-likelihood when each person is fitted alone and without priors, and their estimates."""
     data, model = pf.read_choices(trials, TASK), models(curious=False)[agent]
-    names = ["beta"] * (agent != "habit") + ["habit_ask", "habit_risky"] + ["curiosity"] * curious
+    names = ["habit_ask", "habit_risky"] if agent == "habit" else ["beta", "habit_ask", "habit_risky"]
+    if curious:
+        names.append("curiosity")
 
     @jax.jit
     @jax.value_and_grad

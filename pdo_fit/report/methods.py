@@ -70,10 +70,10 @@ def _formulas(about: dict[str, Any], population: pd.DataFrame) -> Iterable[str]:
     if (population["kind"] == "sd").any():
         yield "Varying effects were normally distributed on those scales."
     if any(topic == "one_participant" for _, topic, _ in about["findings"]):
-        yield "With one participant, no spread over participants was estimated."
+        yield "With one participant, no standard deviation over participants was estimated."
     for name, each in free.items():
         if "sd_by" in each:
-            yield f"The spread of {name} over participants differed by {each['sd_by']}."
+            yield f"The standard deviation of {name} over participants differed by {each['sd_by']}."
     for name, levels in about["factor_levels"].items():
         yield f"The factor {name} had the levels {_all(levels)}, with {levels[0]} as the reference."
     for name, coding in about["centring"].items():
@@ -104,8 +104,8 @@ def _priors(about: dict[str, Any], population: pd.DataFrame) -> Iterable[str]:
         blocks = [f"of {_all(joint)} together"] if len(joint) else []
         blocks += [f"within {name}" for name in alone]
         text = f"Effects over {grouping} were correlated ({'; '.join(blocks)})"
-        spreads = population[(population["kind"] == "sd") & (population["grouping"].str.split("[").str[0] == grouping)]
-        counts = spreads.drop_duplicates(["parameter", "term"])["parameter"].value_counts()
+        sds = population[(population["kind"] == "sd") & (population["grouping"].str.split("[").str[0] == grouping)]
+        counts = sds.drop_duplicates(["parameter", "term"])["parameter"].value_counts()
         sizes = [sum(counts[name] for name in joint), *(counts[name] for name in alone)]
         if len(rows) < sum(size * (size - 1) // 2 for size in sizes):
             text += ", except where the formulas keep them apart"

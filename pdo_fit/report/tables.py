@@ -53,7 +53,7 @@ def typical(fit: FitTables) -> Table:
 def population(fit: FitTables) -> Table:
     rows = unknowns(fit)
     numbers = {name: list(map(number, rows[name])) for name in ("mean", "sd")} | {"95% interval": _intervals(rows)}
-    caption, doubtful = "Coefficients, spreads and correlations, on the link scale", []
+    caption, doubtful = "Coefficients, standard deviations and correlations, on the link scale", []
     if not approximation(fit):
         numbers["ESS"] = [f"{each:,.0f}" for each in rows["ess_bulk"]]
         numbers["R\N{NON-BREAKING HYPHEN}hat"] = [f"{each:.3f}" for each in rows["r_hat"]]

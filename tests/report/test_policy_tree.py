@@ -5,7 +5,7 @@ import pytest
 from paths import random_task
 
 import pdo_fit as pf
-from pdo_fit.cli import policy as policies
+from pdo_fit.cli.policy import describe, draw, show
 from pdo_fit.report.plots import policy_tree
 
 
@@ -39,15 +39,15 @@ def test_labels_are_only_text(tmp_path, capsys):
     task = replace(
         random_task(1, history_utility=False), actions=["$a^$", "[red]b c", "d:e"], observations=["x y", "z:"]
     )
-    policies.draw(pf.solve(task), None, tmp_path)
+    draw(pf.solve(task), None, tmp_path)
     assert (tmp_path / "policy.png").read_bytes().startswith(b"\x89PNG")
-    policies.show(policies.describe(pf.solve(task), None))
+    show(describe(pf.solve(task), None))
     shown = capsys.readouterr().out
     assert (shown.count("[red]b c"), shown.count("sees x y\n"), shown.count("sees z:\n")) == (7, 3, 3)
 
 
 def test_the_terminal_leaves_out_what_is_never_done(capsys):
-    policies.show(policies.describe(pf.solve(pf.tasks.tmaze(), beta=np.inf, cue_cost=0.5), None))
+    show(describe(pf.solve(pf.tasks.tmaze(), beta=np.inf, cue_cost=0.5), None))
     lines = [line.strip("│├└─█ ").split() for line in capsys.readouterr().out.splitlines()[1:]]
     assert lines == [
         ["cue", "1.000"],

@@ -8,7 +8,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from pdo_fit.agents.policy import Policy
+from pdo_fit.agents.policy import Policy, parts_of
 from pdo_fit.errors import InputError
 from pdo_fit.report.plots import style
 from pdo_fit.report.plots.style import INK, MUTED, SERIES, TEXT
@@ -43,7 +43,8 @@ def policy(policy: Policy, depth: int | None = None) -> Figure:
     """
     if not isinstance(policy, Policy):
         raise InputError(f"Expected a Policy, such as pdo_fit.solve(task), but got {policy!r}.")
-    moves = len(policy._graph.levels)
+    bound, graph, _, _ = parts_of(policy)
+    task, moves = bound.task, len(graph.levels)
     if depth is None:
         depth = _deepest(policy, COMFORTABLE_ROWS)
     elif isinstance(depth, bool) or not isinstance(depth, int | np.integer) or depth < 1:
@@ -53,14 +54,13 @@ def policy(policy: Policy, depth: int | None = None) -> Figure:
         most = _deepest(policy, MOST_ROWS)
         raise InputError(f"The tree has more than {MOST_ROWS} branches. Draw it with a depth of {most} or less.")
 
-    task = policy._bound.task
     column = style.room_for(f"{style.plain(name, 24)} 0.00" for name in (*task.actions, *task.observations)) + 0.5
     columns = 2 * depth - 1 + (task.first_observation is not None)
     note = "Solid lines are choices, wider where likelier. Dashed lines are observations. Each number is a probability"
     note += ", given the branch so far."
     if depth < moves:
         note += f" The first {depth} of {moves} moves are shown."
-    title = f"{policy._bound.agent.name} in {task.name}: expected utility {policy.expected_utility:.3g}"
+    title = f"{bound.agent.name} in {task.name}: expected utility {policy.expected_utility:.3g}"
     width = max(columns * column + 0.5, 6.5)
     figure, (axes,) = style.grid(
         f"{title}, effort {policy.kl:.3g} nats", None, 1, 1, rows * _ROW + 0.1, left=0, above=0.05, below=0.05,
@@ -73,7 +73,8 @@ def policy(policy: Policy, depth: int | None = None) -> Figure:
 
 
 def _children(policy: Policy, twig: _Twig | None, depth: int) -> list[_Twig]:
-    task, graph, mdp = policy._bound.task, policy._graph, policy._play.mdp
+    bound, graph, _, play = parts_of(policy)
+    task, mdp = bound.task, play.mdp
     if twig is None and task.first_observation is not None:
         dynamics = mdp.steps[0].dynamics
         chances = dynamics["initial"][:, 0] @ dynamics["first_observation"][..., 0]
@@ -83,7 +84,8 @@ def _children(policy: Policy, twig: _Twig | None, depth: int) -> list[_Twig]:
     step = mdp.steps[t]
     if twig is None or twig.action is None:
         offered = np.flatnonzero(step.available[min(node, len(step.available) - 1), :, 0]).tolist()
-        return [_Twig(task.actions[a], a, float(policy._chances[t][node, a]), node, t) for a in offered]
+        logs = np.broadcast_to(play.log_policy[t][..., 0], step.level.child.shape[:2])[node]
+        return [_Twig(task.actions[a], a, float(np.exp(logs[a])), node, t) for a in offered]
     if t + 1 == depth or not twig.chance:
         return []
     seen = zip(
@@ -105,7 +107,8 @@ def _rows(policy: Policy, depth: int, most: int) -> int:
 
 
 def _deepest(policy: Policy, most: int) -> int:
-    moves = len(policy._graph.levels)
+    _, graph, _, _ = parts_of(policy)
+    moves = len(graph.levels)
     return next((depth for depth in range(1, moves) if _rows(policy, depth + 1, most) > most), moves)
 
 

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import pdo_fit as pf
-from pdo_fit.report import fit_page as page_module
+from pdo_fit.report import fit_page
 from pdo_fit.report.inputs import busiest, side_by_side
 from pdo_fit.report.plots.predictive import MOST_LINES
 
@@ -94,7 +94,7 @@ def test_names_stay_text(fit, tree):
 def test_a_failure_leaves_the_old_page(fit, tmp_path, monkeypatch):
     path = tmp_path / "report.html"
     path.write_text("old")
-    monkeypatch.setattr(page_module, "_figures", lambda fit: 1 / 0)
+    monkeypatch.setattr(fit_page, "_figures", lambda fit: 1 / 0)
     with pytest.raises(ZeroDivisionError):
         fit.report(path)
     assert [each.read_text() for each in tmp_path.iterdir()] == ["old"]

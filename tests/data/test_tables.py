@@ -9,9 +9,9 @@ import pandas as pd
 import pytest
 
 import pdo_fit as pf
-from pdo_fit import files
 from pdo_fit.data.design import read_design, read_participant_table
-from pdo_fit.data.tables import files as sheets
+from pdo_fit.data.tables import files
+from pdo_fit.files import write_csv
 
 TEXT = "participant,group,age\n007,patient,31.5\nJosé,control,28\n"
 TABLE = pd.DataFrame({"participant": ["007", "José"], "group": ["patient", "control"], "age": [31.5, 28]})
@@ -58,7 +58,7 @@ def test_a_workbook_keeps_the_zeros_that_it_shows(tmp_path):
 def test_our_own_files_read_back_exactly(tmp_path):
     names = ["=1+1", "<script>", "'=x", "@a", "-1", "NA"]
     table = pd.DataFrame({"participant": names, "beta": np.random.default_rng(1).lognormal(size=6)})
-    files.write_csv(table, tmp_path / "truth.csv")
+    write_csv(table, tmp_path / "truth.csv")
     pd.testing.assert_frame_equal(read_participant_table(tmp_path / "truth.csv"), table, check_exact=True)
 
 
@@ -99,7 +99,7 @@ def test_a_broken_table_is_refused(tmp_path, content, message):
 
 @pytest.mark.parametrize("limit", ["MAX_BYTES", "MAX_ROWS"])
 def test_input_past_a_limit_is_refused(tmp_path, monkeypatch, limit):
-    monkeypatch.setattr(sheets, limit, 2)
+    monkeypatch.setattr(files, limit, 2)
     with pytest.raises(pf.InputError, match="over the limit of 2"):
         read_participant_table(saved(tmp_path, TEXT))
 
@@ -166,7 +166,7 @@ def test_the_formats_that_labs_have(tmp_path, name, content):
     ids=lambda each: each if isinstance(each, str) else "",
 )
 def test_a_broken_export_is_refused(tmp_path, monkeypatch, name, content, message):
-    monkeypatch.setattr(sheets, "MAX_BYTES", 500)
+    monkeypatch.setattr(files, "MAX_BYTES", 500)
     (tmp_path / name).write_bytes(content)
     with pytest.raises(pf.InputError, match=message):
         pf.read_choices(tmp_path / name, ARM)
