@@ -3,6 +3,7 @@
 import json
 import os
 import resource
+import subprocess
 import sys
 import tempfile
 import threading
@@ -20,7 +21,7 @@ from numpyro.infer import MCMC, NUTS
 
 import pdo_fit as pf
 from pdo_fit.arviz_compat import ess_and_r_hat
-from pdo_fit.jit import _CPU_OPTIONS, jit
+from pdo_fit.jit import _CPU_OPTIONS, accepted, jit
 from pdo_fit.model.defaults import resolve
 from pdo_fit.sampling import nuts
 from pdo_fit.sampling.whitened import whiten
@@ -91,9 +92,15 @@ def fit(path: str, formula: str = "1 + (1|participant)", draws: int = 1_000) -> 
     }
 
 
+def xla_options() -> dict:
+    return accepted(_CPU_OPTIONS)
+
+
 def plain(path: str, draws: int = 1_000) -> dict:
     """Plain NumPyro on parallel chains, with the warm-up and the XLA settings that pdo-fit takes."""
-    os.environ["XLA_FLAGS"] = " ".join(f"--{name}={value}" for name, value in _CPU_OPTIONS.items())
+    # Trying the options starts XLA, which reads its flags only once. So another process tries them.
+    options = json.loads(subprocess.check_output([sys.executable, __file__, "xla_options"]))
+    os.environ["XLA_FLAGS"] = " ".join(f"--{name}={value}" for name, value in options.items())
     numpyro.set_host_device_count(4)
     trials, learns = pd.read_csv(path), Path(path).stem == "learner"
     likelihood = (peers.scan_over_trials if learns else peers.solver_for_each_trial)(trials)
@@ -120,10 +127,9 @@ def _timed(function, *arguments) -> float:
 def _our_gradient(model: pf.Model, trials: pd.DataFrame) -> tuple[float, float]:
     """The seconds of one gradient of the log-likelihood, and its value where every link value is 0.1."""
     conditioned = resolve(model._spec, pf.read_choices(trials, model.task))
-    own = conditioned.likelihood
-    theta = np.full((len(own.policy_fn.varying), len(conditioned.regression.participants)), 0.1)
-    gradient = jit(jax.value_and_grad(own.policy_fn.log_likelihood))
-    arguments = theta, own.cells.without_regular_profile(), own.counts_by_level
+    theta = np.full((len(conditioned.likelihood.parameters), len(conditioned.regression.participants)), 0.1)
+    gradient = jit(jax.value_and_grad(lambda theta, total: total(theta)))
+    arguments = theta, conditioned.likelihood.total()
     return _timed(gradient, *arguments), float(gradient(*arguments)[0])
 
 
@@ -143,7 +149,7 @@ def gradients() -> dict:
 
 
 def horizon(moves: str) -> dict:
-    """Compiling is all that comes before the first transition: the graph, the checks, the guide and the sampler."""
+    """Compiling is all that comes before the first transition: the graph, the checks, whitening and the sampler."""
     task = pf.tasks.tmaze(horizon=int(moves), cue_validity=0.8)
     model, trials = pf.Model(task, parameters=SIX), maze_study(task=task)
     data, start = pf.read_choices(trials, task), time.perf_counter()
@@ -152,7 +158,7 @@ def horizon(moves: str) -> dict:
     jax.block_until_ready(nuts.start_chains(target, np.random.default_rng(1), 1, 300, 0.8, vectorised=False))
     compiling = time.perf_counter() - start
     return {
-        "nodes": len(conditioned.likelihood.policy_fn.graph),
+        "nodes": len(conditioned.likelihood.graph),
         "compile": compiling,
         "gradient": _our_gradient(model, trials)[0],
     }

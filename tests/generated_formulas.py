@@ -33,9 +33,11 @@ def layout_of(formula, table=TABLE, other=None, **model):
 def entries(regression):
     """The names of a draw's entries, in order."""
     return {
-        "shared": [f"{each.parameter} {each.term} {each.grouping} {each.level}".strip() for each in regression.shared],
-        "personal": [f"{each.parameter} {each.term}" for each in regression.personal],
-        "spreads": [f"{each.parameter} {each.label}" for each in regression.spreads],
+        "shared": [
+            f"{each.parameter} {each.term} {each.grouping} {each.level}".strip() for each in regression.group_level
+        ],
+        "personal": [f"{each.parameter} {each.term}" for each in regression.individual],
+        "spreads": [f"{each.parameter} {each.label}" for each in regression.sds],
         "pairs": [f"{a.parameter} {a.term}, {b.parameter} {b.term}|{over}" for over, a, b in regression.pairs],
     }
 

@@ -1,4 +1,4 @@
-"""Before a contest: refuse fits of different data, and say what else sets the fits apart besides their agents."""
+"""Before a comparison: refuse fits of different data, and say what else sets the fits apart besides their agents."""
 
 from collections.abc import Mapping
 from itertools import combinations

@@ -12,9 +12,8 @@ import pandas as pd
 from scipy.special import logsumexp
 
 from pdo_fit.arviz_compat import pareto_smooth
-from pdo_fit.comparison.psis import Scores, batches, k_limit, log_policies
+from pdo_fit.comparison.psis import Scores, k_limit
 from pdo_fit.model.conditioned import ConditionedModel
-from pdo_fit.model.fisher import summing
 from pdo_fit.model.regression import Draw
 from pdo_fit.posterior.fit import Sampler, fit
 from pdo_fit.posterior.result import Result
@@ -44,7 +43,11 @@ def score_later_trials(conditioned: ConditionedModel, result: Result) -> Scores:
     for cut in _CUTS:
         if 1 - scores.reliable.mean() <= _TOLERATED or result.approximate or not result.trustworthy:
             break
-        refit = fit(_without(conditioned, trials[place >= cut]), sampler, result.about["seed"])
+        refit = fit(
+            replace(conditioned, likelihood=conditioned.likelihood.without(trials[place >= cut])),
+            sampler,
+            result.about["seed"],
+        )
         if refit.trustworthy:
             other = _reweighted(_log_likelihoods(conditioned, refit.draws, trials), who, place < cut)
             scores = Scores._make(
@@ -54,26 +57,10 @@ def score_later_trials(conditioned: ConditionedModel, result: Result) -> Scores:
     return scores
 
 
-def _without(conditioned: ConditionedModel, trials: np.ndarray) -> ConditionedModel:
-    """The same model with these trials' choices uncounted. No shape changes, so nothing compiles again."""
-    made, counts = conditioned.likelihood.decisions, conditioned.likelihood.counts.copy()
-    gone = np.isin(made.trial, trials)
-    np.subtract.at(counts, (made.node[gone], made.action[gone], made.cell[gone]), 1)
-    return replace(conditioned, likelihood=replace(conditioned.likelihood, counts=counts))
-
-
 def _log_likelihoods(conditioned: ConditionedModel, draws: Draw, trials: np.ndarray) -> np.ndarray:
     """`[trial, draw]`, from `[chain, draw]`."""
-    likelihood, made = conditioned.likelihood, conditioned.likelihood.decisions
     flat = draws.thinned(int(np.clip(_MOST_VALUES // len(trials), _FEWEST_DRAWS, _MOST_DRAWS)))
-    n_draws, moves = len(flat.shared), np.flatnonzero(np.isin(made.trial, trials))
-    total = summing(np.searchsorted(trials, made.trial[moves]), len(trials))
-    own = np.empty((len(trials), n_draws))
-    for batch in batches(likelihood.policy_fn, likelihood.cells, n_draws):
-        link_values = conditioned.regression.link_values(Draw(*(leaf[batch] for leaf in flat)))
-        logs = log_policies(likelihood.policy_fn, likelihood.cells, link_values)
-        own[:, batch] = total @ logs[:, made.node[moves], made.action[moves], made.cell[moves]].T
-    return own
+    return conditioned.likelihood.by_trial(conditioned.parameter_draws(flat), trials).T
 
 
 def _reweighted(own: np.ndarray, who: np.ndarray, counted: np.ndarray) -> Scores:

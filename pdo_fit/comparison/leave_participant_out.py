@@ -16,11 +16,12 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import logsumexp
 
-from pdo_fit.comparison.psis import Scores, batches, log_policies, reweighted
+from pdo_fit.comparison.psis import Scores, reweighted
+from pdo_fit.likelihood.base import draws_at_once
+from pdo_fit.model import population
 from pdo_fit.model.conditioned import ConditionedModel
-from pdo_fit.model.fisher import by_profile, by_unknown, summing
-from pdo_fit.model.regression import PARTICIPANT, Draw, Regression
-from pdo_fit.sampling.fisher_scoring import gaussian
+from pdo_fit.model.priors import gaussian
+from pdo_fit.model.regression import Draw, Regression
 
 MOST_DRAWS = 2_000
 POINTS = 8  # values of a participant's effects for each draw
@@ -37,14 +38,14 @@ class _Gaussian(NamedTuple):
 
 
 def score_participants(conditioned: ConditionedModel, draws: Draw, rng: np.random.Generator) -> Scores:
-    """For each participant, in the layout's order. `draws` are `[chain, draw]`."""
-    flat, likelihood = draws.thinned(MOST_DRAWS), conditioned.likelihood
-    proposal = _Proposal(conditioned, draws.thinned(_CALIBRATION_DRAWS)) if conditioned.regression.personal else None
-    parts = []
-    for batch in batches(likelihood.policy_fn, likelihood.cells, len(flat.shared)):
-        some = Draw(*(leaf[batch] for leaf in flat))
-        parts.append(_marginal(conditioned, some, proposal, rng) if proposal else _log_likelihood(conditioned, some))
-    return reweighted(np.concatenate(parts).T)
+    """For each participant, in the data's order. `draws` are `[chain, draw]`."""
+    flat = draws.thinned(MOST_DRAWS)
+    if not conditioned.regression.individual:
+        return reweighted(_log_likelihood(conditioned, flat).T)
+    proposal = _Proposal(conditioned, draws.thinned(_CALIBRATION_DRAWS))
+    size = draws_at_once(conditioned.likelihood.cost)
+    batches = (flat.at(slice(start, start + size)) for start in range(0, len(flat.group_level), size))
+    return reweighted(np.concatenate([_marginal(conditioned, some, proposal, rng) for some in batches]).T)
 
 
 def _marginal(
@@ -53,7 +54,7 @@ def _marginal(
     """`[draw, participant]`: the estimate of log p(y | φ)."""
     effects, log_proposal = proposal.points(draws, rng)
     log_likelihood = np.stack(
-        [_log_likelihood(conditioned, draws._replace(personal=u.swapaxes(1, 2))) for u in effects]
+        [_log_likelihood(conditioned, draws._replace(individual=u.swapaxes(1, 2))) for u in effects]
     )
     log_weights = log_likelihood + _log_prior(conditioned.regression, draws, effects) - log_proposal
     # A proposed point may be so far out that a parameter overflows.
@@ -62,37 +63,17 @@ def _marginal(
 
 
 def _log_likelihood(conditioned: ConditionedModel, draws: Draw) -> np.ndarray:
-    """`[draw, participant]`, for one batch."""
-    regression, likelihood = conditioned.regression, conditioned.likelihood
-    node, action, cell = np.nonzero(likelihood.counts)
-    total = summing(regression.profiles["who"].to_numpy()[likelihood.cells.profile[cell]], len(regression.participants))
-    logs = log_policies(likelihood.policy_fn, likelihood.cells, regression.link_values(draws))
-    return (total @ (logs[:, node, action, cell] * likelihood.counts[node, action, cell]).T).T
-
-
-def _population(regression: Regression, draws: Draw) -> tuple[np.ndarray, np.ndarray]:
-    """The random effects' spreads `[draw, participant, effect]` and correlations `[draw, effect, effect]`."""
-    matrix = np.tile(np.eye(len(regression.personal_spread)), (len(draws.shared), 1, 1))
-    start = 0
-    for block in regression.blocks:
-        below, above = np.tril_indices(len(block.members), -1)
-        if block.grouping == PARTICIPANT:
-            rows, values = np.ravel(block.members), draws.correlations[:, start : start + len(below)]
-            matrix[:, rows[below], rows[above]] = matrix[:, rows[above], rows[below]] = values
-        start += len(below)
-    return draws.spreads[:, regression.personal_spread.T], matrix
+    """`[draw, participant]`."""
+    return conditioned.likelihood.by_participant(conditioned.parameter_draws(draws))
 
 
 def _log_prior(regression: Regression, draws: Draw, effects: np.ndarray) -> np.ndarray:
     """log p(u | φ), for `[point, draw, participant, effect]`."""
-    spreads, correlations = _population(regression, draws)
-    n_random = spreads.shape[-1]
-    z = effects[..., :n_random] / spreads
-    total = -0.5 * ((z @ np.linalg.inv(correlations)) * z).sum(axis=-1) - np.log(spreads).sum(axis=-1)
-    total -= 0.5 * np.linalg.slogdet(2 * np.pi * correlations)[1][:, None]
-    for d, unknown in enumerate(regression.personal):
-        if unknown.prior:
-            total += unknown.prior.scipy.logpdf(effects[..., d])
+    participants, n_random = population.of_draws(regression, draws), len(regression.individual_sd_index)
+    total = np.stack([participants.log_density(np.moveaxis(point, -1, 0)[:n_random]) for point in effects])
+    for d, effect in enumerate(regression.individual):
+        if effect.prior:
+            total += effect.prior.scipy.logpdf(effects[..., d])
     return total
 
 
@@ -102,13 +83,11 @@ class _Proposal:
     def __init__(self, conditioned: ConditionedModel, draws: Draw) -> None:
         self.regression = regression = conditioned.regression
         self.mean = Draw(*(leaf.mean(axis=0) for leaf in draws))
-        self.information = by_unknown(
-            regression, *by_profile(conditioned.likelihood, regression.link_values(self.mean))
-        )
-        self.separate = gaussian([each.prior for each in regression.personal if each.prior])
+        self.information = conditioned.information(self.mean)
+        self.separate = gaussian(regression.separate)
 
         # The likelihood of a near-perfect chooser is far from quadratic. The draws show how far.
-        steps = (Draw(*(leaf[start : start + 50] for leaf in draws)) for start in range(0, len(draws.shared), 50))
+        steps = (draws.at(slice(start, start + 50)) for start in range(0, len(draws.group_level), 50))
         z = np.concatenate([_standardised(self._quadratic(some), some) for some in steps])
         self.shift = z.mean(axis=0)
         scatter = np.einsum("spd,spe->pde", z - self.shift, z - self.shift)
@@ -122,19 +101,18 @@ class _Proposal:
         proposed = base.centre + _times(base.root, self.shift + _times(self.shape, noise))
         squares = np.concatenate([own[None], noise]) ** 2 + np.log(2 * np.pi)
         log_density = -0.5 * squares.sum(axis=-1) + _log_det(base.inverse_root) - _log_det(self.shape)
-        return np.concatenate([draws.personal.swapaxes(1, 2)[None], proposed]), log_density
+        return np.concatenate([draws.individual.swapaxes(1, 2)[None], proposed]), log_density
 
     def _quadratic(self, draws: Draw) -> _Gaussian:
         information, (centres, widths) = self.information, self.separate
-        spreads, correlations = _population(self.regression, draws)
-        n_random = spreads.shape[-1]
-        precision = np.tile(information.personal, (len(spreads), 1, 1, 1))
-        precision[..., :n_random, :n_random] += np.linalg.inv(correlations)[:, None] / (
-            spreads[..., None] * spreads[..., None, :]
+        n_random = len(self.regression.individual_sd_index)
+        precision = np.tile(information.individual, (len(draws.group_level), 1, 1, 1))
+        precision[..., :n_random, :n_random] += population.of_draws(self.regression, draws).precision.transpose(
+            2, 3, 0, 1
         )
         precision[..., n_random:, n_random:] += np.diag(widths**-2)
-        linear = information.personal_score + _times(information.personal, self.mean.personal.T)
-        linear = linear - np.tensordot(draws.shared - self.mean.shared, information.cross, (1, 2))
+        linear = information.individual_score + _times(information.individual, self.mean.individual.T)
+        linear = linear - np.tensordot(draws.group_level - self.mean.group_level, information.cross, (1, 2))
         linear[..., n_random:] += centres / widths**2
         inverse_root = np.linalg.cholesky(precision).swapaxes(-1, -2)
         root = np.linalg.inv(inverse_root)
@@ -142,7 +120,7 @@ class _Proposal:
 
 
 def _standardised(base: _Gaussian, draws: Draw) -> np.ndarray:
-    return _times(base.inverse_root, draws.personal.swapaxes(1, 2) - base.centre)
+    return _times(base.inverse_root, draws.individual.swapaxes(1, 2) - base.centre)
 
 
 def _times(matrices: np.ndarray, vectors: np.ndarray) -> np.ndarray:

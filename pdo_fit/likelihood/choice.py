@@ -1,244 +1,245 @@
-"""The likelihood on counts.
+"""The likelihood of one agent's choices.
 
-Trials of one profile under the same conditions share one policy. Such a set is a *cell*, and the counts of each
-(decision node, action) in each cell are sufficient. For a learner every trial is a cell.
+Each group of trials with one policy is solved once. The count of each (decision node, action) in each group is then a
+sufficient statistic, so a sampler's work does not grow with the number of trials.
 """
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from functools import partial
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pandas as pd
+from jaxtyping import Float, Int
+from scipy import sparse
 
 from pdo_fit.agents.bound import BoundAgent
 from pdo_fit.agents.learners.scan import TrialData, TrialPosterior
 from pdo_fit.data.choices import NONE, Choices
 from pdo_fit.errors import InputError
 from pdo_fit.jit import jit
-from pdo_fit.likelihood.grouping import follows_on, forced_moves, record_of, runs_of
-from pdo_fit.likelihood.policies import PolicyFn, TrialGroups
+from pdo_fit.likelihood.base import ALL, Decisions, Likelihood, ParameterDraws, Solved, draws_at_once, summing
+from pdo_fit.likelihood.grouping import follows_on, forced_moves, group_trials, is_sticky, record_of, runs_of
+from pdo_fit.likelihood.policies import PolicyFn, TrialGroups, log_policy, memory_of
 from pdo_fit.likelihood.unforeseen import unforeseen
-from pdo_fit.planning.belief_graph import IMPOSSIBLE, Graph
-from pdo_fit.pomdp.arrays import arguments
+from pdo_fit.planning.belief_graph import IMPOSSIBLE
+from pdo_fit.planning.numerics import namespace
 from pdo_fit.pomdp.compiled import DYNAMICS
 from pdo_fit.pomdp.parameters import Array
 
-MAX_POLICY_ENTRIES = 50_000_000
+_RULED_OUT = "cannot happen in the agent's own model"
 
 
-class Decisions(NamedTuple):
-    """Every move that was a choice: not forced, and not the only action on offer. Each array is `[decision]`."""
+class _Paths(NamedTuple):
+    """Trials' choices. The action is NONE at a step without one."""
 
-    trial: np.ndarray
-    step: np.ndarray
-    cell: np.ndarray
-    node: np.ndarray
-    action: np.ndarray
+    node: Int[Array, "step trial"]
+    action: Int[Array, "step trial"]
+    group: Int[Array, " trial"]
+
+    def log_likelihood(self, log_policy: Float[Array, "... node action group"]) -> Float[Array, "... trial"]:
+        """A trial's log-likelihood is the sum of the log-probabilities of its choices."""
+        xp, steps = namespace(log_policy), zip(self.node, self.action, strict=True)
+        return sum(xp.where(action == NONE, 0, log_policy[..., node, action, self.group]) for node, action in steps)
 
 
+@jax.tree_util.register_dataclass
 @dataclass(frozen=True, eq=False)
-class Likelihood:
-    policy_fn: PolicyFn
-    cells: TrialGroups
-    cell: np.ndarray  # [trial]
-    decisions: Decisions
-    counts: np.ndarray  # [node, action, cell]
+class _Total:
+    policy_fn: PolicyFn = field(metadata={"static": True})
+    groups: TrialGroups
+    counts: list[Float[Array, "node action group"]]  # for each level of the graph
+
+    def __call__(self, link_values: Array) -> Array:
+        by_level = self.policy_fn.solve(self.policy_fn.natural(link_values), self.groups).play.log_policy
+        return sum((count * logs).sum() for count, logs in zip(self.counts, by_level, strict=True))
+
+
+class ChoiceLikelihood(Likelihood):
+    """See `Likelihood` for the methods. `alike` is each trial's group."""
+
+    def __init__(
+        self, policy_fn: PolicyFn, groups: TrialGroups, alike: np.ndarray, data: Choices, moves: Decisions
+    ) -> None:
+        """Those of the `moves` in which one action alone was on offer are no decisions."""
+        self.policy_fn, self.groups, self.alike, self._data = policy_fn, groups, alike, data
+        self.parameters, self.conditions, self.graph = policy_fn.varying, tuple(groups.conditions), policy_fn.graph
+        available = policy_fn.available(groups)
+        self._shape, self.cost = available.shape, available.size
+        on_offer = available[moves.node, :, alike[moves.trial]]
+        is_choice = on_offer.sum(axis=1) > 1
+        self.decisions, self.available = Decisions(*(each[is_choice] for each in moves)), on_offer[is_choice]
+        self._group = alike[self.decisions.trial]
+
+        self.cells, self.cell = groups, alike  # for the regressors
 
     @property
-    def counts_by_level(self) -> list[np.ndarray]:
-        return np.split(self.counts, self.policy_fn.graph.offsets[1:-1])
+    def _entries(self) -> Int[np.ndarray, " decision"]:
+        """Where each choice lies in a flattened `[node, action, group]`."""
+        return np.ravel_multi_index((self.decisions.node, self.decisions.action, self._group), self._shape)
 
-    def by_trial(self, natural: Array) -> Array:
-        """The log-likelihood of each trial, for the varying parameters' values `[parameter, profile]`."""
-        return _by_trial(self.policy_fn, len(self.cell), natural, self.cells, self.decisions)
+    @cached_property
+    def _counts(self) -> Float[np.ndarray, "node action group"]:
+        return np.bincount(self._entries, minlength=self.cost).reshape(self._shape).astype(float)
 
+    @cached_property
+    def _participants_counts(self) -> sparse.csr_array:
+        who, names = pd.factorize(self._data.table["participant"])
+        places = who[self.decisions.trial], self._entries
+        return sparse.csr_array((np.ones(len(self._group)), places), shape=(len(names), self.cost))
 
-@partial(jax.jit, static_argnums=(0, 1))
-def _by_trial(policy_fn: PolicyFn, n_trials: int, natural: Array, cells: TrialGroups, made: Decisions) -> Array:
-    return (
-        jnp.zeros(n_trials).at[made.trial].add(policy_fn.log_policy(natural, cells)[made.node, made.action, made.cell])
-    )
+    @cached_property
+    def _paths(self) -> _Paths:
+        made = self.decisions
+        node, action = np.full((2, self.policy_fn.bound.task.horizon, len(self.alike)), NONE)
+        node[made.step, made.trial], action[made.step, made.trial] = made.node, made.action
+        return _Paths(node, action, self.alike)
 
+    def total(self) -> _Total:
+        by_level = np.split(self._counts, self.graph.offsets[1:-1])
+        return _Total(self.policy_fn, self.groups.without_regular_rows(), by_level)
 
-def group_cells(
-    bound: BoundAgent,
-    table: pd.DataFrame,
-    profile: np.ndarray,
-    varying: Sequence[str],
-    fixed: Mapping[str, float],
-    previous: np.ndarray | None = None,
-    as_fitted: bool = True,
-) -> tuple[PolicyFn, TrialGroups, np.ndarray]:
-    """Group trials into cells. Returns the kernel, the cells and each trial's cell."""
-    bound = bound.current()
-    task = bound.task
-    seen = task.compiled.needs(*DYNAMICS, "between", "utility", "available", "prior_policy")
-    asked = {name for role in bound.rule or () for name in arguments(role)}
-    sees_all = "values" in asked and not bound.format_1
-    seen += tuple(name for name in task.compiled.quantities if sees_all or name in asked)
-    followed = [
-        task.compiled.quantities[name].default for name in seen if name not in {*varying, *fixed, *table.columns}
-    ]
-    columns = {
-        name: table[name].to_numpy(float) for name in task.conditions if name in table and name in (*seen, *followed)
-    }
-    constants = {name: float(values[0]) for name, values in columns.items() if (values == values[0]).all()}
-    conditions = {name: values for name, values in columns.items() if name not in constants}
+    def by_participant(self, draws: ParameterDraws) -> np.ndarray:
+        batches = _in_batches(self.policy_fn, self.groups, draws, None)
+        return np.concatenate([logs.reshape(len(logs), -1) @ self._participants_counts.T for logs in batches])
 
-    if bound.learns:
-        grid, real = runs_of(task, table)
-        cell, first = np.flatnonzero(real)[np.argsort(grid[real])], grid.ravel()
-    else:
-        keys = pd.DataFrame(dict(enumerate([*conditions.values(), *([] if previous is None else previous.T), profile])))
-        cell, first = _arrange(keys.groupby(list(keys.columns)).ngroup().to_numpy(), profile)
-    cells = TrialGroups(
-        profile[first],
-        {name: values[first] for name, values in conditions.items()},
-        None if previous is None else previous[first].T,
-    )
+    def by_trial(self, draws: ParameterDraws, trials: np.ndarray) -> np.ndarray:
+        paths, groups, rows = _Paths(*(each[..., trials] for each in self._paths)), self.groups, None
+        used, place = np.unique(paths.group, return_inverse=True)
+        # Only these trials' groups are solved. Their number is rounded up, so that similar calls share compiled code.
+        width = 2 ** (len(used) - 1).bit_length()
+        if groups.record is None and width < len(groups.design_row):
+            groups = groups.take(np.pad(used, (0, width - len(used)), mode="edge"))
+            paths, groups, rows = (
+                paths._replace(group=place),
+                groups._replace(design_row=np.arange(width)),
+                groups.design_row,
+            )
+        return np.concatenate([paths.log_likelihood(logs) for logs in _in_batches(self.policy_fn, groups, draws, rows)])
 
-    constants |= {name: value for name, value in fixed.items() if name not in varying}
-    graph = bound.graph({**constants, **cells.conditions, **dict.fromkeys(varying)}, as_fitted)
-    require_affordable(graph, len(first))
-    return PolicyFn(bound, graph, tuple(varying), tuple(sorted(constants.items()))), cells, cell
+    def by_trial_at(self, natural: Array) -> Array:
+        return _by_trial(self.policy_fn, natural, self.groups, self._paths)
 
+    def log_probabilities(self, link_values: Array, decisions: np.ndarray | slice = ALL) -> np.ndarray:
+        logs, _ = _with_slope(self.policy_fn, link_values, np.zeros(link_values.shape), self.groups)
+        return np.asarray(logs)[self.decisions.node[decisions], :, self._group[decisions]]
 
-def require_affordable(graph: Graph, n_policies: int) -> None:
-    if (entries := len(graph) * graph.child.shape[1] * n_policies) > MAX_POLICY_ENTRIES:
-        raise InputError(
-            f"The study needs {n_policies:,} policies of {len(graph):,} decision nodes: {entries:,} probabilities, "
-            f"where the limit is {MAX_POLICY_ENTRIES:,}. Round the conditions and covariates so that more trials "
-            "share a policy."
-        )
+    def log_probabilities_at(self, natural: Array) -> np.ndarray:
+        return np.asarray(log_policy(self.policy_fn, natural, self.groups))[self.decisions.node, :, self._group]
 
+    def fisher(self, link_values: Array, among: Sequence[int] | None = None) -> tuple[np.ndarray, np.ndarray]:
+        """The information of a visit to a node is the covariance, under the policy, of the score of the action."""
+        directions = np.eye(len(link_values))
+        if among is not None:
+            directions = directions[list(among)]
+        n_parameters, n_rows = len(directions), link_values.shape[1]
+        node, group = np.nonzero(self._counts.any(axis=1))
+        slopes = []
+        for unit in directions:
+            logs, slope = _with_slope(self.policy_fn, link_values, np.outer(unit, np.ones(n_rows)), self.groups)
+            slopes.append(np.asarray(slope)[node, :, group])
+        counts, jacobian = self._counts[node, :, group], np.stack(slopes, axis=1)
+        expected = counts.sum(axis=1, keepdims=True) * np.exp(np.asarray(logs)[node, :, group])
+        total = summing(self.groups.design_row[group], n_rows)
+        fisher = (jacobian * expected[:, None]) @ jacobian.swapaxes(1, 2)
+        score = total @ np.einsum("vka,va->vk", jacobian, counts)
+        return score, (total @ fisher.reshape(len(node), -1)).reshape(n_rows, n_parameters, n_parameters)
 
-def _arrange(group: np.ndarray, profile: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each trial's cell, and a trial that stands for each cell.
+    def over_policies(self, function: Callable[[Solved], Sequence[Array]], natural: Array) -> np.ndarray:
+        return np.asarray(_over_policies(self.policy_fn, function, natural, self.groups))[:, : self.alike.max() + 1]
 
-    Spare cells, which no trial is in, round their number up, so that similar studies share compiled code, and give all
-    profiles equally many where that wastes little.
-    """
+    def over_policies_in_numpy(
+        self, function: Callable[[Solved], Sequence[Array]], draws: Sequence[Array], labels: np.ndarray
+    ) -> np.ndarray:
+        memory = None
+        if self.groups.record:
+            memories = (memory_of(self.policy_fn, natural, self.groups) for natural in draws)
+            memory = jax.tree.map(lambda *each: np.concatenate([np.take(x, labels, -1) for x in each], -1), *memories)
+        # The draws lie side by side in one batch.
+        groups = self.groups.take(np.tile(labels, len(draws)))
+        natural = np.hstack([each[:, self.groups.design_row[labels]] for each in draws])
+        solved = self.policy_fn.solve(natural, groups._replace(design_row=np.arange(natural.shape[1])), memory)
+        found = [np.broadcast_to(each, natural.shape[1]).reshape(len(draws), -1) for each in function(solved)]
+        return np.stack(found, axis=1)
 
-    def rounded_up(count: int) -> int:
-        return count + -count % 2 ** max(count.bit_length() - 4, 0)
+    def without(self, trials: np.ndarray) -> "ChoiceLikelihood":
+        kept = Decisions(*(each[~np.isin(self.decisions.trial, trials)] for each in self.decisions))
+        return ChoiceLikelihood(self.policy_fn, self.groups, self.alike, self._data, kept)
 
-    first = np.unique(group, return_index=True)[1]
-    owner = profile[first]
-    each = np.bincount(owner)
-    depth = rounded_up(int(each.max()))
-    if not each.all() or depth * len(each) > 1.25 * len(first):
-        return group, np.pad(first, (0, rounded_up(len(first)) - len(first)), mode="edge")
-    place = pd.Series(owner).groupby(owner).cumcount().to_numpy() * len(each) + owner
-    example = np.tile(first[np.unique(owner, return_index=True)[1]], depth)
-    example[place] = first
-    return place[group], example
+    def require_possible(self, natural: Array | None = None) -> None:
+        bound = self.policy_fn.bound
+        if self.groups.record is not None and not bound.rule:
+            rng = np.random.default_rng(0)
+            point = [bound.parameters[name].generic(rng, 1) for name in self.parameters]
+            typical = np.tile(np.reshape(point, (-1, 1)), self.groups.design_row.max() + 1)
+            if (rows := np.flatnonzero(np.asarray(_ruled_out(self.policy_fn, typical, self.groups))[self.alike])).size:
+                raise InputError(
+                    f"{self._data._where(int(rows[0]))}: after the trials before it, the agent is sure that this trial "
+                    f"cannot happen ({rows.size:,} such trials). Keep its hazard above 0, and give every possible "
+                    "outcome a starting count."
+                )
+        if natural is not None and set(self.parameters) & set(bound.task.compiled.depends_on(*DYNAMICS)):
+            self._require_foreseen(np.asarray(natural))
 
-
-def is_sticky(varying: Sequence[str], fixed: Mapping[str, float]) -> bool:
-    return "stickiness" in varying or bool(fixed.get("stickiness"))
+    def _require_foreseen(self, natural: np.ndarray | None) -> None:
+        """Refuse a move that follows something which the agent rules out in that trial."""
+        lost = unforeseen(self.policy_fn, self.groups, self.alike, *_moves(self.policy_fn, self._data), natural)
+        for step, trials in enumerate(lost.T):
+            if trials.any():
+                raise _no_policy(self._data, np.flatnonzero(trials), step, _RULED_OUT)
 
 
 def likelihood_of(
-    bound: BoundAgent, data: Choices, profile: np.ndarray, varying: Sequence[str], fixed: Mapping[str, float]
-) -> Likelihood:
-    """Count the choices in `data`.
-
-    `profile[trial]` says which trials share their values of the `varying` parameters.
-    """
+    bound: BoundAgent, data: Choices, design_row: np.ndarray, varying: Sequence[str], fixed: Mapping[str, float]
+) -> ChoiceLikelihood:
+    """`design_row[trial]` says which trials share their values of the `varying` parameters."""
     task, table = bound.task, data.table
     actions = data._codes("action", tuple(task.actions), range(1, task.horizon + 1))
     forced = forced_moves(table, task.horizon)
     previous = None
     if is_sticky(varying, fixed):
         previous = np.where(follows_on(table)[:, None], np.roll(np.where(forced, NONE, actions), 1, axis=0), NONE)
-    policy_fn, cells, cell = group_cells(bound, table, profile, varying, fixed, previous)
+    policy_fn, groups, group = group_trials(bound, table, design_row, varying, fixed, previous)
 
-    nodes = _walk(policy_fn, data, actions)
+    nodes = _walk(policy_fn, data)
     if bound.learns:
-        cells = cells._replace(record=record_for(policy_fn, data, *runs_of(task, table)))
+        groups = groups._replace(record=record_for(policy_fn, data, *runs_of(task, table)))
     trial, step = np.nonzero((actions != NONE) & ~forced)
-    open_choice = availability(policy_fn, cells).sum(axis=1)[nodes[trial, step], cell[trial]] > 1
-    trial, step = trial[open_choice], step[open_choice]
-    made = Decisions(trial, step, cell[trial], nodes[trial, step], actions[trial, step])
-    shape = (len(policy_fn.graph), len(task.actions), len(cells.profile))
-    counts = np.bincount(np.ravel_multi_index((made.node, made.action, made.cell), shape), minlength=np.prod(shape))
-    likelihood = Likelihood(policy_fn, cells, cell, made, counts.reshape(shape).astype(float))
+    moves = Decisions(trial, step, nodes[trial, step], actions[trial, step])
+    likelihood = ChoiceLikelihood(policy_fn, groups, group, data, moves)
     if not bound.format_1:
-        require_foreseen(likelihood, data)
+        likelihood._require_foreseen(None)
     return likelihood
 
 
 def record_for(policy_fn: PolicyFn, data: Choices, trials: np.ndarray, real: np.ndarray) -> TrialData:
+    actions, seen = _moves(policy_fn, data)
+    return record_of(actions, forced_moves(data.table, actions.shape[1]), seen, _walk(policy_fn, data), trials, real)
+
+
+def _moves(policy_fn: PolicyFn, data: Choices) -> tuple[np.ndarray, np.ndarray]:
+    """The actions `[trial, step]` and the observations `[trial, 1 + step]`."""
     task = policy_fn.bound.task
     actions = data._codes("action", tuple(task.actions), range(1, task.horizon + 1))
-    seen = data._codes("observation", tuple(task.observations), range(task.horizon + 1))
-    return record_of(
-        actions, forced_moves(data.table, task.horizon), seen, _walk(policy_fn, data, actions), trials, real
-    )
+    return actions, data._codes("observation", tuple(task.observations), range(task.horizon + 1))
 
 
-def require_possible(likelihood: Likelihood, data: Choices) -> None:
-    """Refuse a trial that a planning learner would have been sure could not happen."""
-    policy_fn, cells = likelihood.policy_fn, likelihood.cells
-    if cells.record is None or policy_fn.bound.rule:
-        return
-    rng = np.random.default_rng(0)
-    point = [policy_fn.bound.parameters[name].generic(rng, 1) for name in policy_fn.varying]
-    natural = np.tile(np.reshape(point, (-1, 1)), cells.profile.max() + 1)
-    if (rows := np.flatnonzero(np.asarray(_ruled_out(policy_fn, natural, cells))[likelihood.cell])).size:
-        raise InputError(
-            f"{data._where(int(rows[0]))}: after the trials before it, the agent is sure that this trial cannot happen "
-            f"({rows.size:,} such trials). Keep its hazard above 0, and give every possible outcome a starting count."
-        )
-
-
-@partial(jit, static_argnums=0)
-def _ruled_out(policy_fn: PolicyFn, natural: Array, cells: TrialGroups) -> Array:
-    memory = policy_fn.memory(natural, cells)
-    assert memory and cells.record
-    record = cells.record.flat()
-    lesson = TrialPosterior(policy_fn.bound, policy_fn.graph, policy_fn.values(natural, cells), memory, record)
-    return ~record.missed & (sum(each == 0 for each in lesson.smoothed.evidence) > 0)
-
-
-def availability(policy_fn: PolicyFn, cells: TrialGroups) -> np.ndarray:
-    """`[node, action, cell]`: whether the action is on offer."""
-    values = policy_fn.bound.complete({**dict(policy_fn.constants), **cells.conditions})
-    masks = zip(policy_fn.graph.levels, policy_fn.bound.available(policy_fn.graph, values), strict=True)
-    return np.concatenate(
-        [np.broadcast_to(mask, (*level.child.shape[:2], len(cells.profile))) for level, mask in masks]
-    )
-
-
-def _walk(policy_fn: PolicyFn, data: Choices, actions: np.ndarray) -> np.ndarray:
+def _walk(policy_fn: PolicyFn, data: Choices) -> np.ndarray:
     """`[trial, step]`: the node at which each move was made."""
     task, graph = policy_fn.bound.task, policy_fn.graph
-    seen = data._codes("observation", tuple(task.observations), range(task.horizon + 1))
+    actions, seen = _moves(policy_fn, data)
     nodes = np.zeros(actions.shape, int)
     node = graph.root[seen[:, 0] if task.first_observation is not None else np.zeros(len(data), int)]
     for step in range(task.horizon):
         if (lost := np.flatnonzero((actions[:, step] != NONE) & (node < 0))).size:
-            cause = "cannot happen in the agent's own model" if node[lost[0]] == IMPOSSIBLE else "ends the trial"
+            cause = _RULED_OUT if node[lost[0]] == IMPOSSIBLE else "ends the trial"
             raise _no_policy(data, lost, step, cause)
         nodes[:, step] = node.clip(0)
         node = graph.child[nodes[:, step], actions[:, step], seen[:, step + 1]]
     return nodes
-
-
-def require_foreseen(likelihood: Likelihood, data: Choices, natural: np.ndarray | None = None) -> None:
-    """Refuse a move that follows something which the agent rules out in that trial. See `unforeseen`."""
-    task = likelihood.policy_fn.bound.task
-    actions = data._codes("action", tuple(task.actions), range(1, task.horizon + 1))
-    seen = data._codes("observation", tuple(task.observations), range(task.horizon + 1))
-    for step, lost in enumerate(
-        unforeseen(likelihood.policy_fn, likelihood.cells, likelihood.cell, actions, seen, natural).T
-    ):
-        if lost.any():
-            raise _no_policy(data, np.flatnonzero(lost), step, "cannot happen in the agent's own model")
 
 
 def _no_policy(data: Choices, trials: np.ndarray, step: int, cause: str) -> InputError:
@@ -248,3 +249,44 @@ def _no_policy(data: Choices, trials: np.ndarray, step: int, cause: str) -> Inpu
         f"has no policy after it ({trials.size:,} such trials). Read the data with the task that the model uses, and "
         "keep any believed probability away from 0 and 1."
     )
+
+
+def _in_batches(
+    policy_fn: PolicyFn, groups: TrialGroups, draws: ParameterDraws, rows: np.ndarray | None
+) -> Iterator[Float[np.ndarray, "draw node action group"]]:
+    """Log-policies. The last batch is padded, so that all share compiled code."""
+    size = draws_at_once(len(policy_fn.graph) * len(policy_fn.bound.task.actions) * len(groups.design_row))
+    for start in range(0, draws.size, size):
+        link_values = draws.link_values(slice(start, start + size), rows)
+        padded = np.pad(link_values, ((0, size - len(link_values)), (0, 0), (0, 0)), mode="edge")
+        yield np.asarray(_log_policies(policy_fn, padded, groups))[: len(link_values)]
+
+
+@partial(jit, static_argnums=0)
+def _log_policies(policy_fn: PolicyFn, link_values: Array, groups: TrialGroups) -> Array:
+    return jax.lax.map(lambda values: policy_fn.log_policy(policy_fn.natural(values), groups), link_values)
+
+
+@partial(jax.jit, static_argnums=0)
+def _by_trial(policy_fn: PolicyFn, natural: Array, groups: TrialGroups, paths: _Paths) -> Array:
+    return paths.log_likelihood(policy_fn.log_policy(natural, groups))
+
+
+@partial(jit, static_argnums=0)
+def _with_slope(policy_fn: PolicyFn, link_values: Array, direction: Array, groups: TrialGroups) -> tuple[Array, Array]:
+    return jax.jvp(lambda values: policy_fn.log_policy(policy_fn.natural(values), groups), (link_values,), (direction,))
+
+
+@partial(jit, static_argnums=(0, 1))
+def _over_policies(policy_fn: PolicyFn, function: Callable, natural: Array, groups: TrialGroups) -> Array:
+    found = function(policy_fn.solve(natural, groups))
+    return jnp.stack([jnp.broadcast_to(each, groups.design_row.shape) for each in found])
+
+
+@partial(jit, static_argnums=0)
+def _ruled_out(policy_fn: PolicyFn, natural: Array, groups: TrialGroups) -> Array:
+    memory = policy_fn.memory(natural, groups)
+    assert memory and groups.record
+    record = groups.record.flat()
+    posterior = TrialPosterior(policy_fn.bound, policy_fn.graph, policy_fn.values(natural, groups), memory, record)
+    return ~record.missed & (sum(each == 0 for each in posterior.smoothed.evidence) > 0)

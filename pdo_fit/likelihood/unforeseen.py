@@ -17,13 +17,13 @@ _NUMBERS_AT_ONCE = 10_000_000
 
 def unforeseen(
     policy_fn: PolicyFn,
-    cells: TrialGroups,
-    cell: np.ndarray,
+    groups: TrialGroups,
+    group: np.ndarray,
     actions: np.ndarray,
     seen: np.ndarray,
     natural: np.ndarray | None,
 ) -> np.ndarray:
-    """`[trial, step]`, at the varying parameters' values `[parameter, profile]`, or at any typical ones if None."""
+    """`[trial, step]`, at the varying parameters' values `[parameter, design_row]`, or at any typical ones if None."""
     task, lost = policy_fn.bound.task, np.zeros(actions.shape, bool)
     if policy_fn.bound.rule:
         return lost
@@ -31,27 +31,27 @@ def unforeseen(
     if not shaping:
         points: list[Values] = [{}]
     elif natural is not None:
-        points = [{name: natural[policy_fn.varying.index(name), cells.profile] for name in shaping}]
+        points = [{name: natural[policy_fn.varying.index(name), groups.design_row] for name in shaping}]
     else:
         typical = generic({name: task.parameters[name] for name in shaping})
         points = [dict(zip(shaping, point, strict=True)) for point in zip(*typical.values(), strict=True)]
-    can = _possible(policy_fn, cells, points)
+    can = _possible(policy_fn, groups, points)
     if all(array.shape[-1] == 1 for array in can.values()) and (natural is None or not shaping):
         return lost  # the graph itself has no node for what cannot happen
 
     chunk = max(_NUMBERS_AT_ONCE // task.compiled.n_states**2, 1)
     for start in range(0, len(lost), chunk):
         part = slice(start, start + chunk)
-        lost[part] = _without_state(can, cell[part], actions[part], seen[part])
+        lost[part] = _without_state(can, group[part], actions[part], seen[part])
     return lost
 
 
-def _possible(policy_fn: PolicyFn, cells: TrialGroups, points: list[Values]) -> dict[str, np.ndarray]:
-    """Which entries of the agent's arrays can be above 0, with a last axis over cells, of length 1 if all agree."""
+def _possible(policy_fn: PolicyFn, groups: TrialGroups, points: list[Values]) -> dict[str, np.ndarray]:
+    """Which entries of the agent's arrays can be above 0, with a last axis over groups, of length 1 if all agree."""
     bound, task = policy_fn.bound, policy_fn.bound.task
     can: dict[str, np.ndarray] = {}
     for point in points:
-        values = bound.complete({**dict(policy_fn.constants), **cells.conditions, **point})
+        values = bound.complete({**dict(policy_fn.constants), **groups.conditions, **point})
         for name, array in task.compiled.dynamics(values).items():
             can[name] = can.get(name, False) | (array > 0)
     can = {name: array[..., :1] if (array == array[..., :1]).all() else array for name, array in can.items()}
@@ -59,11 +59,11 @@ def _possible(policy_fn: PolicyFn, cells: TrialGroups, points: list[Values]) -> 
     return {name: array[..., :size] > 0 for name, array in any_learned(task, can).items()}
 
 
-def _without_state(can: dict[str, np.ndarray], cell: np.ndarray, actions: np.ndarray, seen: np.ndarray) -> np.ndarray:
+def _without_state(can: dict[str, np.ndarray], group: np.ndarray, actions: np.ndarray, seen: np.ndarray) -> np.ndarray:
     """`[trial, step]`: the moves made when no hidden state is possible any more."""
 
     def own(name: str, *index: np.ndarray | slice) -> np.ndarray:
-        return np.moveaxis(can[name], -1, 0)[(cell % can[name].shape[-1], *index)]
+        return np.moveaxis(can[name], -1, 0)[(group % can[name].shape[-1], *index)]
 
     lost, states = np.zeros(actions.shape, bool), own("initial")
     if "first_observation" in can:

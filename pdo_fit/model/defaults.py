@@ -7,9 +7,8 @@ import pandas as pd
 
 from pdo_fit.data.choices import Choices
 from pdo_fit.errors import Finding, InputError, listed
-from pdo_fit.likelihood.choice import require_possible
 from pdo_fit.model.conditioned import ConditionedModel, condition_on
-from pdo_fit.model.fisher import by_unknown
+from pdo_fit.model.fisher import by_effect
 from pdo_fit.model.formula_checks import formula_findings
 from pdo_fit.model.identifiability import confounded, generic_information, label
 from pdo_fit.model.priors import Prior
@@ -60,24 +59,26 @@ def resolve(spec: Specification, data: Choices) -> ConditionedModel:
     widest = condition_on(replace(spec, parameters=wanted | free), data)
     if not len(widest.likelihood.decisions.trial):
         raise InputError("The data hold no choices: every move is forced, missed, or the only one on offer.")
-    require_possible(widest.likelihood, data)
-    information = by_unknown(
-        widest.regression, *generic_information(widest.likelihood, centres, len(widest.regression.profiles))
+    widest.likelihood.require_possible()
+    information = by_effect(
+        widest.regression, *generic_information(widest.likelihood, centres, len(widest.regression.design_rows))
     )
 
     # Utility parameters go before the agent's own, which may be identified once those are fixed.
     findings = []
-    blind = [tuple(map(label, group)) for group in confounded(widest.regression, information, list(free))]
-    blind = [group for group in blind if len(group) > 1 or group[0] in named or group[0] not in optional + habits]
+    trade_offs = [tuple(map(label, group)) for group in confounded(widest.regression, information, list(free))]
+    trade_offs = [
+        group for group in trade_offs if len(group) > 1 or group[0] in named or group[0] not in optional + habits
+    ]
     for droppable, only_if_idle in ((optional + habits, True), (of_utility, False), (optional, False)):
         for group in confounded(widest.regression, information, list(free)):
-            names = list(dict.fromkeys(unknown.parameter for unknown in group))
+            names = list(dict.fromkeys(effect.parameter for effect in group))
             dropped = [name for name in names if name in droppable and name in free and name not in named]
             if dropped and (len(group) == 1 or not only_if_idle):
                 findings.append(_fixed(spec, dropped, [name for name in names if name not in dropped]))
                 free = {name: each for name, each in free.items() if name not in dropped}
     findings += [
-        _not_identified([label(unknown) for unknown in group])
+        _not_identified([label(effect) for effect in group])
         for group in confounded(widest.regression, information, list(free))
     ]
 
@@ -87,7 +88,7 @@ def resolve(spec: Specification, data: Choices) -> ConditionedModel:
         else condition_on(replace(spec, parameters={**named, **free}), data)
     )
     return replace(
-        conditioned, findings=(*data._findings, *findings, *formula_findings(conditioned)), confounded=tuple(blind)
+        conditioned, findings=(*data._findings, *findings, *formula_findings(conditioned)), confounded=tuple(trade_offs)
     )
 
 

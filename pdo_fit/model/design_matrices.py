@@ -1,4 +1,4 @@
-"""Work out a model's unknowns from its formulas and the data."""
+"""Build the fixed- and random-effect design matrices from a model's formulas and the data."""
 
 from collections import Counter
 from collections.abc import Mapping
@@ -12,15 +12,23 @@ from pdo_fit.model import format_1
 from pdo_fit.model.formulas import Column, Term, Variable, Varying
 from pdo_fit.model.predictors import Coding, code, column_label, key, without_categories
 from pdo_fit.model.priors import Prior
-from pdo_fit.model.regression import PARTICIPANT, Block, Regression, Spread, Unknown, find_profiles, mean_columns
+from pdo_fit.model.regression import (
+    PARTICIPANT,
+    Block,
+    Effect,
+    Regression,
+    StandardDeviation,
+    find_design_rows,
+    mean_columns,
+)
 from pdo_fit.model.specification import Specification
 from pdo_fit.model.treatment_coding import columns_of
 
-MAX_SHARED = 2_000
+MAX_GROUP_LEVEL = 2_000
 
 
 def build_regression(spec: Specification, table: pd.DataFrame) -> Regression:
-    """The layout of a specification whose free parameters all have `mean` priors, on a table of trials."""
+    """The regression of a specification whose free parameters all have `mean` priors, on a table of trials."""
     participants = tuple(table["participant"].unique())
     formulas = spec.formulas
     levels = {column_name(name): order for name, order in spec.levels.items()}
@@ -37,50 +45,51 @@ def build_regression(spec: Specification, table: pd.DataFrame) -> Regression:
         for group in formula.varying
         if group.grouping != (PARTICIPANT,)
     }
-    profiles, profile = find_profiles(table, participants, codings, groupings)
-    build = _Builder(spec, codings, profiles, sd_by)
+    design_rows, design_row = find_design_rows(table, participants, codings, groupings)
+    build = _Builder(spec, codings, design_rows, sd_by)
     for name in formulas:
         build.coefficients(name)
     for name in formulas:
         build.effects(name)
-    if len(build.shared) > MAX_SHARED:
+    if len(build.group_level) > MAX_GROUP_LEVEL:
         raise InputError(
-            f"The formulas need {len(build.shared):,} coefficients and group effects; the limit is {MAX_SHARED:,}."
+            f"The formulas need {len(build.group_level):,} coefficients and group effects; "
+            f"the limit is {MAX_GROUP_LEVEL:,}."
         )
     return Regression(
         tuple(formulas),
         participants,
         codings,
         groupings,
-        profiles,
-        profile,
-        tuple(build.shared),
+        design_rows,
+        design_row,
+        tuple(build.group_level),
         (*build.random, *build.separate),
-        tuple(build.spreads),
-        np.array(build.shared_spread, int),
-        np.array(build.personal_spread, int).reshape(len(build.random), len(participants)),
+        tuple(build.sds),
+        np.array(build.group_level_sd_index, int),
+        np.array(build.individual_sd_index, int).reshape(len(build.random), len(participants)),
         build.all_blocks(),
     )
 
 
 class _Builder:
-    """Collects the unknowns of each formula in turn."""
+    """Collects the effects of each formula in turn."""
 
     def __init__(
         self,
         spec: Specification,
         codings: Mapping[Variable, Coding],
-        profiles: pd.DataFrame,
+        design_rows: pd.DataFrame,
         sd_by: Mapping[str, Variable],
     ) -> None:
-        self.spec, self.codings, self.profiles, self.sd_by = spec, codings, profiles, sd_by
-        self.people = profiles.drop_duplicates("who")
-        self.shared: list[Unknown] = []
-        self.random: list[Unknown] = []
-        self.separate: list[Unknown] = []
-        self.spreads: list[Spread] = []
-        self.shared_spread: list[int] = []
-        self.personal_spread: list[np.ndarray] = []
+        self.spec, self.codings, self.design_rows, self.sd_by = spec, codings, design_rows, sd_by
+        self.people = design_rows.drop_duplicates("who")
+        self.group_level: list[Effect] = []
+        self.random: list[Effect] = []
+        self.separate: list[Effect] = []
+        self.sds: list[StandardDeviation] = []
+        self.group_level_sd_index: list[int] = []
+        self.individual_sd_index: list[np.ndarray] = []
         # Each parameter's sets of correlated effects. An independent effect is a set of one.
         self.sets: list[tuple[str, Block]] = []
         self.n_levels = {variable: len(coding.levels) for variable, coding in codings.items() if coding.levels}
@@ -89,7 +98,7 @@ class _Builder:
         return (format_1.columns_of if self.spec.format_1 else columns_of)(terms, self.n_levels)
 
     def _width(self, name: str, column: Column) -> float:
-        """Of the default priors of a column's coefficient and spreads."""
+        """Of the default priors of a column's coefficient and standard deviations."""
         size = np.prod([self.codings[variable].size for variable, _ in column])
         return float(self.spec.bound.parameters[name].spread / 2 / size)
 
@@ -99,8 +108,8 @@ class _Builder:
         means = mean_columns(columns)
         for column in columns:
             prior = free.mean if column in means else free.effects or Prior("Normal", (0.0, self._width(name, column)))
-            unknown = Unknown(name, column, column_label(column, self.codings), prior)
-            (self.separate if formula.separate and not column else self.shared).append(unknown)
+            effect = Effect(name, column, column_label(column, self.codings), prior)
+            (self.separate if formula.separate and not column else self.group_level).append(effect)
 
     def effects(self, name: str) -> None:
         brackets: dict[str, list[Varying]] = {}
@@ -127,7 +136,7 @@ class _Builder:
         return sorted(kept, key=lambda columns: () not in columns)
 
     def _add_effects(self, name: str, grouping: str, sets: list[list[Column]]) -> None:
-        add = self._personal if grouping == PARTICIPANT else self._shared
+        add = self._individual if grouping == PARTICIPANT else self._group_level
         seen: Counter[str] = Counter()
         for columns in sets:
             members = []
@@ -137,33 +146,33 @@ class _Builder:
                 term = f"{label}.{seen[label]}" if seen[label] else label
                 seen[label] += 1
                 prior = self.spec.free[name].sd or Prior("HalfNormal", (self._width(name, column),))
-                members.append(add(Unknown(name, column, term, grouping=grouping), prior))
+                members.append(add(Effect(name, column, term, grouping=grouping), prior))
             self.sets.append((name, Block(grouping, tuple(members))))
 
-    def _personal(self, unknown: Unknown, prior: Prior) -> tuple[int, ...]:
+    def _individual(self, effect: Effect, prior: Prior) -> tuple[int, ...]:
         groups, which = [""], np.zeros(len(self.people), int)
-        if by := self.sd_by.get(unknown.parameter):
+        if by := self.sd_by.get(effect.parameter):
             if self.codings[by].within:
                 raise InputError(
                     f"sd_by needs a factor with one level for each participant, but {by} changes within them."
                 )
             groups = [f"{by}={level}" for level in self.codings[by].levels]
             which = self.people[key(by)].to_numpy(int)
-        self.personal_spread.append(len(self.spreads) + which)
-        self.spreads += [Spread(unknown.parameter, unknown.term, PARTICIPANT, group, prior) for group in groups]
-        self.random.append(unknown)
+        self.individual_sd_index.append(len(self.sds) + which)
+        self.sds += [StandardDeviation(effect.parameter, effect.term, PARTICIPANT, group, prior) for group in groups]
+        self.random.append(effect)
         return (len(self.random) - 1,)
 
-    def _shared(self, unknown: Unknown, prior: Prior) -> tuple[int, ...]:
-        levels = sorted(self.profiles[f"|{unknown.grouping}"].unique())
+    def _group_level(self, effect: Effect, prior: Prior) -> tuple[int, ...]:
+        levels = sorted(self.design_rows[f"|{effect.grouping}"].unique())
         if len(levels) < 2:
             raise InputError(
-                f"{unknown.parameter} varies by {unknown.grouping}, which has only one level. Remove that term."
+                f"{effect.parameter} varies by {effect.grouping}, which has only one level. Remove that term."
             )
-        self.shared_spread += [len(self.spreads)] * len(levels)
-        self.spreads.append(Spread(unknown.parameter, unknown.term, unknown.grouping, "", prior))
-        self.shared += [unknown._replace(level=level) for level in levels]
-        return tuple(range(len(self.shared) - len(levels), len(self.shared)))
+        self.group_level_sd_index += [len(self.sds)] * len(levels)
+        self.sds.append(StandardDeviation(effect.parameter, effect.term, effect.grouping, "", prior))
+        self.group_level += [effect._replace(level=level) for level in levels]
+        return tuple(range(len(self.group_level) - len(levels), len(self.group_level)))
 
     def all_blocks(self) -> tuple[Block, ...]:
         """Each formula's own blocks. `correlate` joins its parameters' first sets of effects over participants.
@@ -174,7 +183,7 @@ class _Builder:
         blocks = [block for _, block in self.sets if len(block.members) > 1]
         if not wanted:
             return tuple(blocks)
-        varying = dict.fromkeys(unknown.parameter for unknown in self.random)
+        varying = dict.fromkeys(effect.parameter for effect in self.random)
         names = list(varying if wanted is True else wanted)
         if (flat := [name for name in names if name not in varying]) or len(names) < 2:
             raise InputError(

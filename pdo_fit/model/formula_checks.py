@@ -37,7 +37,7 @@ def _is_by_participant(regression: Regression, grouping: tuple[str, ...]) -> boo
     """Whether each level is one participant, as for `site:participant`."""
     if grouping == (PARTICIPANT,):
         return True
-    pairs = regression.profiles[["who", "|" + ":".join(grouping)]].drop_duplicates()
+    pairs = regression.design_rows[["who", "|" + ":".join(grouping)]].drop_duplicates()
     return bool((pairs.nunique() == len(pairs)).all())
 
 
@@ -60,7 +60,7 @@ def _predictors(formula: Formula) -> list[Variable]:
 
 def _between_share(regression: Regression, variable: Variable) -> float:
     """How much of its variance over trials lies between participants. A factor has that of its most uneven level."""
-    trials = regression.profiles[["who", key(variable)]].iloc[regression.profile]
+    trials = regression.design_rows[["who", key(variable)]].iloc[regression.design_row]
     values = trials[key(variable)]
     columns = pd.get_dummies(values, dtype=float) if regression.codings[variable].levels else values.to_frame()
     return float((columns.groupby(trials["who"].to_numpy()).transform("mean").var() / columns.var()).max())
@@ -82,7 +82,7 @@ def _repeated_effect(regression: Regression, name: str) -> Iterator[Finding]:
     first: dict[tuple[str, frozenset], str] = {}
     repeated = dict.fromkeys(
         f"{each.term}|{each.grouping}"
-        for each in (*regression.personal, *regression.shared)
+        for each in (*regression.individual, *regression.group_level)
         if each.parameter == name and first.setdefault((each.grouping, frozenset(each.column)), each.term) != each.term
     )
     if repeated:

@@ -15,7 +15,7 @@ from pdo_fit.errors import InputError, listed
 class Assigned(NamedTuple):
     names: list[str]
     natural: np.ndarray  # [parameter, row of the table]
-    profile: np.ndarray  # [trial]: its row
+    design_row: np.ndarray  # [trial]: its row
 
 
 def parameter_columns(bound: BoundAgent, truth: pd.DataFrame) -> dict[str, str]:
@@ -53,8 +53,8 @@ def assign(bound: BoundAgent, trials: pd.DataFrame, truth: pd.DataFrame) -> Assi
     if rows.has_duplicates:
         who = listed(truth["participant"][rows.duplicated()].unique())
         raise InputError(f"The table of parameters has more than one row for {who}. Keep one for each {listed(keys)}.")
-    profile = rows.get_indexer(wanted)
-    if (profile < 0).any():
-        missing = trials.loc[profile < 0, keys].drop_duplicates().astype(str).agg(" / ".join, axis=1)
+    design_row = rows.get_indexer(wanted)
+    if (design_row < 0).any():
+        missing = trials.loc[design_row < 0, keys].drop_duplicates().astype(str).agg(" / ".join, axis=1)
         raise InputError(f"The table of parameters has no row for {listed(missing)}. Add one for each {listed(keys)}.")
-    return Assigned(list(columns), truth[list(columns.values())].to_numpy(float).T, profile)
+    return Assigned(list(columns), truth[list(columns.values())].to_numpy(float).T, design_row)

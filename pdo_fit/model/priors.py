@@ -35,6 +35,7 @@ FAMILIES: dict[str, tuple[str, Callable[..., Any]]] = {
     "Gamma": ("concentration rate", lambda shape, rate: stats.gamma(shape, 0, 1 / rate)),
     "InverseGamma": ("concentration rate", lambda shape, rate: stats.invgamma(shape, 0, rate)),
 }
+_QUARTILES = 1.349  # the interquartile range of a standard normal
 _DEFAULTS = {"loc": 0.0, "scale": 1.0, "rate": 1.0}
 _OPEN_ENDS = {"low": -np.inf, "high": np.inf}  # of a TruncatedNormal that is not cut on that side
 
@@ -159,6 +160,12 @@ class PriorVector:
         if len(parts) <= 1:
             return (parts[0] if parts else free), log_density
         return jnp.concatenate(parts)[np.argsort([i for *_, places in self.families for i in places])], log_density
+
+
+def gaussian(owners: Sequence[Any]) -> tuple[np.ndarray, np.ndarray]:
+    """The centres and widths of normals with the same quartiles as each owner's `prior`."""
+    low, middle, high = np.reshape([each.prior.scipy.ppf([0.25, 0.5, 0.75]) for each in owners], (-1, 3)).T
+    return middle, (high - low) / _QUARTILES
 
 
 def unconstrain(prior: Prior, value: Array) -> tuple[Array, Array]:

@@ -1,8 +1,9 @@
-"""Lay a model's formulas out as unknowns, and map those to each parameter's value on its link scale.
+"""A model's fixed and random effects, and the linear predictor that gives each parameter's value on its link scale.
 
-There are two kinds of unknown. *Shared* ones are a vector: coefficients, then the effects of groupings such as litter.
-*Personal* ones are a matrix with a column for each participant: random effects, then separately fitted intercepts.
-A *profile* is a participant with one set of covariates; all its trials have the same parameter values.
+*Group-level* effects are a vector: the regression coefficients, then the random effects of groupings such as litter.
+*Individual* effects are a matrix with a column for each participant: random effects, then separately fitted intercepts.
+A *design row* is a distinct row of the design matrices: a participant with one set of covariates. All its trials have
+the same parameter values.
 """
 
 from collections.abc import Mapping
@@ -12,6 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from jaxtyping import Float, Int
 
 from pdo_fit.errors import require_known
 from pdo_fit.model.formulas import Column, Variable
@@ -23,7 +25,7 @@ from pdo_fit.pomdp.parameters import Array
 PARTICIPANT = "participant"
 
 
-class Unknown(NamedTuple):
+class Effect(NamedTuple):
     """One coefficient or effect of a parameter. It has a `prior` of its own, or else is drawn from a population."""
 
     parameter: str
@@ -34,7 +36,7 @@ class Unknown(NamedTuple):
     level: str = ""
 
 
-class Spread(NamedTuple):
+class StandardDeviation(NamedTuple):
     parameter: str
     term: str
     grouping: str
@@ -43,7 +45,7 @@ class Spread(NamedTuple):
 
     @property
     def over(self) -> str:
-        """The grouping, with the group where spreads differ by one: `participant[group=patient]`."""
+        """The grouping, with the group where standard deviations differ by one: `participant[group=patient]`."""
         return f"{self.grouping}[{self.group}]" if self.group else self.grouping
 
     @property
@@ -56,45 +58,52 @@ class Spread(NamedTuple):
 
 
 class Block(NamedTuple):
-    """Effects that are correlated: `members[effect]` are personal rows, or `members[effect][level]` shared entries."""
+    """Correlated effects. `members[effect]` are individual rows, or `members[effect][level]` group-level entries."""
 
     grouping: str
     members: tuple[tuple[int, ...], ...]
 
 
 class DesignMatrices(NamedTuple):
-    """The design matrices of some profiles. None stands for the trivial case, which compiled code then skips."""
+    """The design matrices of some design rows. None stands for the trivial case, which compiled code then skips."""
 
-    shared: Array  # [shared, profile]
-    personal: Array | None  # [personal, profile]; None if all ones
-    who: Array | None  # [profile]; None if there is one profile for each participant, in order
+    group_level: Float[Array, "group_level row"]
+    individual: Float[Array, "individual row"] | None  # None if all ones
+    who: Int[Array, " row"] | None  # None if there is one design row for each participant, in order
 
 
 class Draw(NamedTuple):
-    """All the unknowns of a model. Leading axes, if any, count chains and draws."""
+    """All the effects of a model. Leading axes, if any, count chains and draws."""
 
-    shared: Array  # [shared]
-    personal: Array  # [personal, participant]
-    spreads: Array  # [spread]
-    correlations: Array  # [pair]: the lower triangle of each block in turn, row by row
+    group_level: Float[Array, "... group_level"]
+    individual: Float[Array, "... individual participant"]
+    sds: Float[Array, "... sd"]
+    correlations: Float[Array, "... pair"]  # the lower triangle of each block in turn, row by row
+
+    @property
+    def shared(self) -> Array:
+        """`group_level`, by its stored name."""
+        return self.group_level
 
     def thinned(self, most: int) -> "Draw":
         """Up to `most` evenly spaced draws of `[chain, draw]`, along one leading axis."""
-        chains, draws = self.shared.shape[:2]
+        chains, draws = self.group_level.shape[:2]
         picked = np.divmod(np.unique(np.linspace(0, chains * draws - 1, most).astype(int)), draws)
         return Draw(*(leaf[picked] for leaf in self))
 
-    def at(self, *index: int) -> "Draw":
+    def at(self, *index: int | slice) -> "Draw":
         return Draw(*(leaf[index] for leaf in self))
 
 
-def predict(owners: tuple[np.ndarray, np.ndarray], design: DesignMatrices, shared: Array, personal: Array) -> Array:
-    """`[..., parameter, profile]` on the link scale. `owners` are 0/1 matrices `[parameter, unknown]`."""
-    values = _times(owners[0] * shared[..., None, :], design.shared)
-    if not personal.shape[-2]:
+def predict(
+    owners: tuple[np.ndarray, np.ndarray], design: DesignMatrices, group_level: Array, individual: Array
+) -> Array:
+    """`[..., parameter, design_row]` on the link scale. `owners` are 0/1 matrices `[parameter, effect]`."""
+    values = _times(owners[0] * group_level[..., None, :], design.group_level)
+    if not individual.shape[-2]:
         return values
-    own = personal if design.who is None else personal[..., design.who]
-    own = own if design.personal is None else own * design.personal
+    own = individual if design.who is None else individual[..., design.who]
+    own = own if design.individual is None else own * design.individual
     return values + (own if np.array_equal(owners[1], np.eye(len(owners[1]))) else _times(owners[1], own))
 
 
@@ -110,85 +119,87 @@ class Regression:
     participants: tuple[str, ...]
     codings: Mapping[Variable, Coding]
     groupings: Mapping[str, tuple[str, ...]]  # each grouping's columns, other than the participant
-    profiles: pd.DataFrame  # `who`, each coded variable under its `key`, and each grouping's level under `|name`
-    profile: np.ndarray  # [trial]
-    shared: tuple[Unknown, ...]
-    personal: tuple[Unknown, ...]
-    spreads: tuple[Spread, ...]
-    shared_spread: np.ndarray  # [shared effect]: its spread
-    personal_spread: np.ndarray  # [random effect, participant]: its spread
+    design_rows: pd.DataFrame  # `who`, each coded variable under its `key`, and each grouping's level under `|name`
+    design_row: np.ndarray  # [trial]
+    group_level: tuple[Effect, ...]
+    individual: tuple[Effect, ...]
+    sds: tuple[StandardDeviation, ...]
+    group_level_sd_index: np.ndarray  # [group_level effect]: its standard deviation
+    individual_sd_index: np.ndarray  # [random effect, participant]: its standard deviation
     blocks: tuple[Block, ...]
 
     @property
-    def coefficients(self) -> tuple[Unknown, ...]:
-        return tuple(unknown for unknown in self.shared if unknown.prior)
+    def coefficients(self) -> tuple[Effect, ...]:
+        return tuple(effect for effect in self.group_level if effect.prior)
 
     @property
-    def separate(self) -> tuple[Unknown, ...]:
-        return tuple(unknown for unknown in self.personal if unknown.prior)
+    def separate(self) -> tuple[Effect, ...]:
+        return tuple(effect for effect in self.individual if effect.prior)
 
     @cached_property
     def owners(self) -> tuple[np.ndarray, np.ndarray]:
-        shared, personal = (
-            np.array([[unknown.parameter == name for unknown in unknowns] for name in self.parameters], float)
-            for unknowns in (self.shared, self.personal)
+        group_level, individual = (
+            np.array([[effect.parameter == name for effect in effects] for name in self.parameters], float)
+            for effects in (self.group_level, self.individual)
         )
-        return shared, personal
+        return group_level, individual
 
     @cached_property
-    def pairs(self) -> list[tuple[str, Unknown, Unknown]]:
+    def pairs(self) -> list[tuple[str, Effect, Effect]]:
         """The grouping and the two effects of each of a draw's correlations."""
         pairs = []
         for block in self.blocks:
-            unknowns = self.personal if block.grouping == PARTICIPANT else self.shared
-            members = [unknowns[places[0]] for places in block.members]
+            effects = self.individual if block.grouping == PARTICIPANT else self.group_level
+            members = [effects[places[0]] for places in block.members]
             pairs += [(block.grouping, members[j], members[i]) for i in range(len(members)) for j in range(i)]
         return pairs
 
     @cached_property
     def design(self) -> DesignMatrices:
-        return self.design_of(self.profiles)
+        return self.design_of(self.design_rows)
 
-    def design_of(self, profiles: pd.DataFrame) -> DesignMatrices:
-        """The design of any profiles. A grouping's level that the fit has not seen has no effect."""
+    def design_of(self, design_rows: pd.DataFrame) -> DesignMatrices:
+        """The design of any design rows. A grouping's level that the fit has not seen has no effect."""
 
-        def matrix(unknowns: tuple[Unknown, ...]) -> np.ndarray:
-            rows = np.zeros((len(unknowns), len(profiles)))
-            for row, unknown in zip(rows, unknowns, strict=True):
-                applies = (profiles[f"|{unknown.grouping}"] == unknown.level).to_numpy() if unknown.level else 1
-                row[:] = column_values(unknown.column, profiles) * applies
+        def matrix(effects: tuple[Effect, ...]) -> np.ndarray:
+            rows = np.zeros((len(effects), len(design_rows)))
+            for row, effect in zip(rows, effects, strict=True):
+                applies = (design_rows[f"|{effect.grouping}"] == effect.level).to_numpy() if effect.level else 1
+                row[:] = column_values(effect.column, design_rows) * applies
             return rows
 
-        personal, who = matrix(self.personal), profiles["who"].to_numpy()
+        individual, who = matrix(self.individual), design_rows["who"].to_numpy()
         plain = np.array_equal(who, np.arange(len(self.participants)))
-        return DesignMatrices(matrix(self.shared), None if (personal == 1).all() else personal, None if plain else who)
+        return DesignMatrices(
+            matrix(self.group_level), None if (individual == 1).all() else individual, None if plain else who
+        )
 
-    def link_values(self, draw: Draw, profiles: pd.DataFrame | None = None, only: int | None = None) -> Array:
-        """`[..., parameter, profile]`, or `[..., profile]` for `only` one. The profiles default to the data's own."""
-        design = self.design if profiles is None else self.design_of(profiles)
+    def link_values(self, draw: Draw, design_rows: pd.DataFrame | None = None, only: int | None = None) -> Array:
+        """`[..., parameter, row]`, or `[..., row]` for `only` one. The design rows default to the data's own."""
+        design = self.design if design_rows is None else self.design_of(design_rows)
         if only is None:
-            return predict(self.owners, design, draw.shared, draw.personal)
+            return predict(self.owners, design, draw.group_level, draw.individual)
         rows = np.flatnonzero(self.owners[1][only])
-        design = design._replace(personal=None if design.personal is None else design.personal[rows])
+        design = design._replace(individual=None if design.individual is None else design.individual[rows])
         owners = self.owners[0][[only]], np.ones((1, len(rows)))
-        return predict(owners, design, draw.shared, draw.personal[..., rows, :])[..., 0, :]
+        return predict(owners, design, draw.group_level, draw.individual[..., rows, :])[..., 0, :]
 
-    def profiles_of(self, table: pd.DataFrame) -> tuple[pd.DataFrame, np.ndarray]:
-        """The profiles of other trials of the same participants, and each trial's profile."""
+    def design_rows_of(self, table: pd.DataFrame) -> tuple[pd.DataFrame, np.ndarray]:
+        """The design rows of other trials of the same participants, and each trial's design row."""
         require_known(table["participant"].unique(), self.participants, "participant")
-        return find_profiles(table, self.participants, self.codings, self.groupings)
+        return find_design_rows(table, self.participants, self.codings, self.groupings)
 
-    def reference_profiles(self) -> pd.DataFrame:
+    def reference_rows(self) -> pd.DataFrame:
         """Each participant with everything that changes within participants at its reference level or centre."""
-        reference = self.profiles.drop_duplicates("who").reset_index(drop=True)
+        reference = self.design_rows.drop_duplicates("who").reset_index(drop=True)
         reference[[key(variable) for variable, coding in self.codings.items() if coding.within]] = 0.0
         for name in self.groupings:
-            if self.profiles.groupby("who")[f"|{name}"].nunique().max() > 1:
+            if self.design_rows.groupby("who")[f"|{name}"].nunique().max() > 1:
                 reference[f"|{name}"] = ""
         return reference
 
 
-def find_profiles(
+def find_design_rows(
     table: pd.DataFrame,
     participants: tuple[str, ...],
     codings: Mapping[Variable, Coding],
@@ -199,8 +210,8 @@ def find_profiles(
         | {key(variable): coding.encode(table) for variable, coding in codings.items()}
         | {f"|{name}": grouping_labels(table, columns) for name, columns in groupings.items()}
     )
-    profile = coded.groupby(list(coded.columns)).ngroup().to_numpy()
-    return coded.iloc[np.unique(profile, return_index=True)[1]].reset_index(drop=True), profile
+    design_row = coded.groupby(list(coded.columns)).ngroup().to_numpy()
+    return coded.iloc[np.unique(design_row, return_index=True)[1]].reset_index(drop=True), design_row
 
 
 def mean_columns(columns: list[Column]) -> list[Column]:

@@ -8,11 +8,10 @@ import pandas as pd
 
 from pdo_fit.data.choices import Choices
 from pdo_fit.errors import InputError
-from pdo_fit.likelihood.choice import likelihood_of, require_foreseen, require_possible
+from pdo_fit.likelihood.choice import likelihood_of
 from pdo_fit.model.given_values import Assigned, assign
 from pdo_fit.model.specification import Specification
 from pdo_fit.pomdp.arrays import is_traced
-from pdo_fit.pomdp.compiled import DYNAMICS
 from pdo_fit.pomdp.parameters import Array
 
 
@@ -32,7 +31,7 @@ def score(
 
     table = Assigned([], np.zeros((0, n_people)), who) if truth is None else assign(bound, data.table, truth)
     owner = np.zeros(table.natural.shape[1], int)
-    owner[table.profile] = who
+    owner[table.design_row] = who
     # A number stays a constant where it shapes the graph or switches a term off. Others share one compiled function.
     shaping = {*bound.task.parameters, *bound.agent.options, "stickiness", "lapse"} - set(
         bound.task.compiled.needs("utility")
@@ -46,9 +45,7 @@ def score(
         if name not in constant
     }
 
-    likelihood = likelihood_of(bound, data, table.profile, list(varying), fixed)
-    require_possible(likelihood, data)
+    likelihood = likelihood_of(bound, data, table.design_row, list(varying), fixed)
     natural = jnp.stack(list(varying.values())) if varying else np.zeros((0, len(owner)))
-    if varying.keys() & bound.task.compiled.depends_on(*DYNAMICS) and not is_traced(natural):
-        require_foreseen(likelihood, data, np.asarray(natural))
-    return likelihood.by_trial(natural), np.bincount(likelihood.decisions.trial, minlength=len(data))
+    likelihood.require_possible(None if is_traced(natural) else natural)
+    return likelihood.by_trial_at(natural), np.bincount(likelihood.decisions.trial, minlength=len(data))

@@ -22,8 +22,8 @@ class Free:
         formula: "1 + (1|participant)" is a normal population, "1" pools everyone, "0 + participant" fits each alone.
         mean: The prior of the intercept: a NumPyro distribution, or text such as "Normal(0, 1)".
         effects: The prior of every other coefficient.
-        sd: The prior of every spread.
-        sd_by: A between-participant factor. Participants' spreads then differ by its levels.
+        sd: The prior of every standard deviation.
+        sd_by: A between-participant factor. Participants' standard deviations then differ by its levels.
     """
 
     formula: str = "1 + (1|participant)"

@@ -7,7 +7,7 @@ import pandas as pd
 
 from pdo_fit.agents.bound import BoundAgent
 from pdo_fit.agents.utilities import utilities_on
-from pdo_fit.likelihood.choice import require_affordable
+from pdo_fit.likelihood.grouping import require_affordable
 from pdo_fit.planning.belief_graph import Graph
 from pdo_fit.planning.belief_mdp import Step
 from pdo_fit.planning.limits import highest

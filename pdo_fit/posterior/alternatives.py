@@ -19,15 +19,17 @@ import pandas as pd
 from scipy import stats
 
 from pdo_fit.errors import Finding, InputError, listed
-from pdo_fit.likelihood.choice import Likelihood, likelihood_of
+from pdo_fit.likelihood.base import Likelihood
+from pdo_fit.likelihood.choice import likelihood_of
 from pdo_fit.model.conditioned import ConditionedModel
 from pdo_fit.model.defaults import link_centres
-from pdo_fit.model.fisher import by_profile, by_unknown, log_likelihood_at
+from pdo_fit.model.fisher import by_effect
+from pdo_fit.model.population import normal_prior
 from pdo_fit.model.priors import Prior
-from pdo_fit.model.regression import Draw, Regression, Unknown, predict
+from pdo_fit.model.regression import Draw, Effect, Regression, predict
 from pdo_fit.posterior.budget import counted
 from pdo_fit.posterior.contrasts import contrast_weights
-from pdo_fit.sampling.fisher_scoring import gaussian, newton_step, posterior_mean
+from pdo_fit.sampling.fisher_scoring import newton_step, posterior_mean
 
 CONTRAST = ["parameter", "predictor", "level", "reference", "given"]
 COLUMNS = ["freed", "gain", "favoured", *CONTRAST, "shift", "shift_in_sd"]
@@ -43,9 +45,9 @@ _BOUNDARY = 700.0  # on a link scale, as good as infinite
 class _Mode(NamedTuple):
     """The top of a log posterior."""
 
-    shared: np.ndarray
-    personal: np.ndarray  # [participant, personal]
-    height: float  # the log-likelihood, plus the log prior of the fitted model's own unknowns
+    group_level: np.ndarray
+    individual: np.ndarray  # [participant, individual]
+    height: float  # the log-likelihood, plus the log prior of the fitted model's own effects
 
 
 def alternatives(
@@ -59,10 +61,10 @@ def alternatives(
     if not fixed:
         return pd.DataFrame(columns=COLUMNS)
     weights = contrast_weights(conditioned)
-    sd = (np.concatenate(draws.shared) @ weights.T).std(axis=0)
+    sd = (np.concatenate(draws.group_level) @ weights.T).std(axis=0)
     centres = link_centres(conditioned.spec, conditioned.data.table)
     mean = posterior_mean(draws)
-    fitted = _climb(conditioned.likelihood, conditioned.regression, mean, mean.shared, mean.personal.T, {})
+    fitted = _climb(conditioned.likelihood, conditioned.regression, mean, mean.group_level, mean.individual.T, {})
 
     tables, likelihoods = [], _likelihoods(conditioned, fixed)
     for _ in counted(len(fixed), "Freeing each fixed parameter", progress):
@@ -77,7 +79,7 @@ def alternatives(
                 gain = max(freed.height - fitted.height, 0.0)
                 table = table.assign(gain=gain, favoured=stats.chi2.sf(2 * gain, len(added)) < _LEVEL)
                 if len(rows):
-                    shift = weights[rows] @ (freed.shared[: len(fitted.shared)] - fitted.shared)
+                    shift = weights[rows] @ (freed.group_level[: len(fitted.group_level)] - fitted.group_level)
                     table = table.assign(shift=shift, shift_in_sd=shift / sd[rows])
             tables.append(table)
     return pd.concat(tables)[COLUMNS].sort_values("gain", ascending=False, kind="stable", ignore_index=True)
@@ -107,7 +109,7 @@ def _likelihoods(conditioned: ConditionedModel, fixed: Sequence[str]) -> Iterato
         spec, regression = conditioned.spec, conditioned.regression
         try:
             return likelihood_of(
-                spec.bound, conditioned.data, regression.profile, [*regression.parameters, *names], spec.fixed
+                spec.bound, conditioned.data, regression.design_row, [*regression.parameters, *names], spec.fixed
             )
         except InputError:  # too many nodes or policies
             return None
@@ -118,92 +120,73 @@ def _likelihoods(conditioned: ConditionedModel, fixed: Sequence[str]) -> Iterato
         yield name, together if together and name in constant else with_varying([name])
 
 
-def _coefficients(conditioned: ConditionedModel, name: str, centre: float, like: str) -> list[Unknown]:
+def _coefficients(conditioned: ConditionedModel, name: str, centre: float, like: str) -> list[Effect]:
     """An intercept for `name` and the predictors of the parameter `like`, under wide priors."""
-    regression, spread = conditioned.regression, _WIDER * conditioned.spec.bound.parameters[name].spread
-    added = [Unknown(name, (), "Intercept", Prior("Normal", (centre, spread)))]
+    regression, sd = conditioned.regression, _WIDER * conditioned.spec.bound.parameters[name].spread
+    added = [Effect(name, (), "Intercept", Prior("Normal", (centre, sd)))]
     for each in regression.coefficients:
         if each.parameter == like and each.column:
             size = np.prod([regression.codings[variable].size for variable, _ in each.column])
-            added.append(Unknown(name, each.column, each.term, Prior("Normal", (0.0, float(spread / size)))))
+            added.append(Effect(name, each.column, each.term, Prior("Normal", (0.0, float(sd / size)))))
     return added
 
 
 def _freed(
-    conditioned: ConditionedModel, likelihood: Likelihood, added: list[Unknown], mean: Draw, fitted: _Mode
+    conditioned: ConditionedModel, likelihood: Likelihood, added: list[Effect], mean: Draw, fitted: _Mode
 ) -> _Mode:
     name, intercept_prior = added[0].parameter, added[0].prior
     assert intercept_prior
     regression = conditioned.regression
-    wider = replace(regression, parameters=(*regression.parameters, name), shared=(*regression.shared, *added))
-    held = {
-        other: _held_at(conditioned, other) for other in likelihood.policy_fn.varying if other not in wider.parameters
-    }
+    wider = replace(
+        regression, parameters=(*regression.parameters, name), group_level=(*regression.group_level, *added)
+    )
+    held = {other: _held_at(conditioned, other) for other in likelihood.parameters if other not in wider.parameters}
     start = _held_at(conditioned, name)
     if start is None or abs(start) == _BOUNDARY:
         start = intercept_prior.args[0]
-    shared = np.concatenate([fitted.shared, [start], np.zeros(len(added) - 1)])
-    return _climb(likelihood, wider, mean, shared, fitted.personal, held)
+    group_level = np.concatenate([fitted.group_level, [start], np.zeros(len(added) - 1)])
+    return _climb(likelihood, wider, mean, group_level, fitted.individual, held)
 
 
 def _climb(
     likelihood: Likelihood,
     regression: Regression,
     mean: Draw,
-    shared: np.ndarray,
-    personal: np.ndarray,
+    group_level: np.ndarray,
+    individual: np.ndarray,
     held: dict[str, float | None],
 ) -> _Mode:
-    """Fisher scoring from `shared` and `personal`. `held` are the likelihood's parameters that the layout lacks."""
-    varying = likelihood.policy_fn.varying
+    """Fisher scoring from the given effects. `held` are the likelihood's parameters that the regression lacks."""
+    varying = likelihood.parameters
     free = [varying.index(name) for name in regression.parameters]
-    constant = np.outer([held.get(name, 0.0) for name in varying], np.ones(len(regression.profiles)))
-    shared_mean, shared_sd, personal_mean, personal_sd = _normal_priors(regression, mean.spreads)
+    constant = np.outer([held.get(name, 0.0) for name in varying], np.ones(len(regression.design_rows)))
+    prior = normal_prior(regression, mean.sds)
 
-    def link_values(shared: np.ndarray, personal: np.ndarray) -> np.ndarray:
+    def link_values(group_level: np.ndarray, individual: np.ndarray) -> np.ndarray:
         values = constant.copy()
-        values[free] = predict(regression.owners, regression.design, shared, personal.T)
+        values[free] = predict(regression.owners, regression.design, group_level, individual.T)
         return values
 
-    def log_posterior(shared: np.ndarray, personal: np.ndarray) -> float:
-        squares = (((shared - shared_mean) / shared_sd) ** 2).sum()
-        squares += (((personal - personal_mean) / personal_sd) ** 2).sum()
-        return log_likelihood_at(likelihood, link_values(shared, personal)) - squares / 2
+    def log_posterior(group_level: np.ndarray, individual: np.ndarray) -> float:
+        squares = (((group_level - prior.group_level_mean) / prior.group_level_sd) ** 2).sum()
+        squares += (((individual - prior.individual_mean) / prior.individual_sd) ** 2).sum()
+        return likelihood.by_decision(link_values(group_level, individual)).sum() - squares / 2
 
-    height = log_posterior(shared, personal)
+    height = log_posterior(group_level, individual)
     for _ in range(_MOST_STEPS):
-        information = by_unknown(regression, *by_profile(likelihood, link_values(shared, personal), free))
-        shared_step, personal_step, *_ = newton_step(
-            information, shared - shared_mean, personal - personal_mean, shared_sd, personal_sd
-        )
+        information = by_effect(regression, *likelihood.fisher(link_values(group_level, individual), free))
+        group_level_step, individual_step, *_ = newton_step(information, prior, group_level, individual)
         before = height
-        length = np.abs(predict(regression.owners, regression.design, shared_step, personal_step.T)).max()
+        length = np.abs(predict(regression.owners, regression.design, group_level_step, individual_step.T)).max()
         for size in _LONGEST_STEP / max(length, _LONGEST_STEP) * 0.5 ** np.arange(_MOST_HALVINGS):
-            tried = shared + size * shared_step, personal + size * personal_step
+            tried = group_level + size * group_level_step, individual + size * individual_step
             if (reached := log_posterior(*tried)) > height:
-                (shared, personal), height = tried, reached
+                (group_level, individual), height = tried, reached
                 break
         if height - before < _SETTLED:
             break
-    of_added = ((shared - shared_mean) / shared_sd)[len(mean.shared) :]
-    return _Mode(shared, personal, height + (of_added**2).sum() / 2)
-
-
-def _normal_priors(
-    regression: Regression, spreads: np.ndarray
-) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    """The means and standard deviations of the shared unknowns, and then of the `[participant, personal]` ones."""
-    has_prior = np.array([each.prior is not None for each in regression.shared], bool)
-    shared_mean, shared_sd = np.zeros((2, len(has_prior)))
-    shared_mean[has_prior], shared_sd[has_prior] = gaussian([each.prior for each in regression.shared if each.prior])
-    shared_sd[~has_prior] = spreads[regression.shared_spread]
-
-    n_random = len(regression.personal_spread)
-    personal_mean, personal_sd = np.zeros((2, len(regression.participants), len(regression.personal)))
-    personal_sd[:, :n_random] = spreads[regression.personal_spread].T
-    own = gaussian([each.prior for each in regression.personal if each.prior])
-    personal_mean[:, n_random:], personal_sd[:, n_random:] = own
-    return shared_mean, shared_sd, personal_mean, personal_sd
+    of_added = ((group_level - prior.group_level_mean) / prior.group_level_sd)[len(mean.group_level) :]
+    return _Mode(group_level, individual, height + (of_added**2).sum() / 2)
 
 
 def rivals(table: pd.DataFrame) -> pd.DataFrame:

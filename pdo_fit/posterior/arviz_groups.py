@@ -8,14 +8,12 @@ import pandas as pd
 import xarray as xr
 
 from pdo_fit.model.conditioned import ConditionedModel
-from pdo_fit.model.fisher import summing
 from pdo_fit.model.regression import Draw
 from pdo_fit.posterior.summaries import SAMPLE
-from pdo_fit.simulation.rollout import pick
 
 
 def _thin(draws: Draw, per_chain: int) -> tuple[Draw, dict[str, np.ndarray]]:
-    chains, length = draws.shared.shape[:2]
+    chains, length = draws.group_level.shape[:2]
     kept = np.unique(np.linspace(0, length - 1, per_chain).astype(int))
     flat = Draw(*(leaf[:, kept].reshape(chains * len(kept), *leaf.shape[2:]) for leaf in draws))
     return flat, {"chain": np.arange(chains), "draw": kept}
@@ -23,12 +21,9 @@ def _thin(draws: Draw, per_chain: int) -> tuple[Draw, dict[str, np.ndarray]]:
 
 def log_likelihood(conditioned: ConditionedModel, draws: Draw, per_chain: int) -> xr.Dataset:
     """ArviZ's `log_likelihood` group, for the trials that hold a choice. `trial` is the row in the data's table."""
-    made = conditioned.likelihood.decisions
     flat, coords = _thin(draws, per_chain)
-    trials, which = np.unique(made.trial, return_inverse=True)
-    total, values = summing(which, len(trials)), np.empty((len(flat.shared), len(trials)))
-    for row, logs in zip(values, conditioned.log_policies(flat), strict=True):
-        row[:] = total @ logs[made.node, made.action, made.cell]
+    trials = np.unique(conditioned.likelihood.decisions.trial)
+    values = conditioned.likelihood.by_trial(conditioned.parameter_draws(flat), trials)
     by_chain = values.reshape(len(coords["chain"]), -1, len(trials))
     return xr.Dataset({"choices": ((*SAMPLE, "trial"), by_chain)}, {**coords, "trial": trials})
 
@@ -37,9 +32,9 @@ def predictive(conditioned: ConditionedModel, draws: Draw, per_chain: int, rng: 
     """An ArviZ predictive group: an action for each decision that was faced, coded as in `observed_data`."""
     made, task = conditioned.likelihood.decisions, conditioned.spec.bound.task
     flat, coords = _thin(draws, per_chain)
-    values = np.full((len(flat.shared), len(conditioned.data), task.horizon), -1, np.int16)
-    for row, logs in zip(values, conditioned.log_policies(flat), strict=True):
-        row[made.trial, made.step] = pick(rng, np.exp(logs[made.node, :, made.cell]))
+    values = np.full((len(flat.group_level), len(conditioned.data), task.horizon), -1, np.int16)
+    for i, row in enumerate(values):
+        row[made.trial, made.step] = conditioned.likelihood.sample(rng, conditioned.regression.link_values(flat.at(i)))
     return xr.Dataset(
         {"action": ((*SAMPLE, "trial", "step"), values.reshape(len(coords["chain"]), -1, *values.shape[1:]))}, coords
     )

@@ -19,12 +19,12 @@ FEWEST_DRAWS = 100
 
 def affordable(conditioned: ConditionedModel, wanted: int, fewest: int = FEWEST_DRAWS) -> int:
     """How many of the `wanted` draws a table may use."""
-    return int(np.clip(MOST_PROBABILITIES // conditioned.likelihood.counts.size, min(fewest, wanted), wanted))
+    return int(np.clip(MOST_PROBABILITIES // conditioned.likelihood.cost, min(fewest, wanted), wanted))
 
 
 def each_draw(draws: Draw, step: str, progress: bool) -> Iterator[Draw]:
     """The draws along a leading axis, one at a time, under a progress bar named `step`."""
-    for i in counted(len(draws.shared), step, progress):
+    for i in counted(len(draws.group_level), step, progress):
         yield draws.at(i)
 
 

@@ -9,9 +9,7 @@ import pandas as pd
 from scipy import stats
 
 from pdo_fit.errors import Finding, listed
-from pdo_fit.likelihood.choice import availability
 from pdo_fit.model.conditioned import ConditionedModel
-from pdo_fit.model.fisher import log_policy_at
 from pdo_fit.model.regression import Draw
 from pdo_fit.sampling.fisher_scoring import posterior_mean
 
@@ -24,14 +22,13 @@ _CLEARLY = 5
 def against_chance(conditioned: ConditionedModel, draws: Draw) -> pd.DataFrame:
     """For each participant: their `choices`, the fitted model's `gain` over guessing in nats, and `at_chance`."""
     regression, likelihood, made = conditioned.regression, conditioned.likelihood, conditioned.likelihood.decisions
-    log_policy = log_policy_at(likelihood, regression.link_values(posterior_mean(draws)))
-    on_offer = availability(likelihood.policy_fn, likelihood.cells).sum(axis=1)[made.node, made.cell]
-    who = regression.profiles["who"].to_numpy()[regression.profile[made.trial]]
+    logs = likelihood.by_decision(regression.link_values(posterior_mean(draws)))
+    who = regression.design_rows["who"].to_numpy()[regression.design_row[made.trial]]
     n_people = len(regression.participants)
     choices = np.bincount(who, minlength=n_people)
-    gain = np.bincount(who, log_policy[made.node, made.action, made.cell] + np.log(on_offer), n_people)
+    gain = np.bincount(who, logs + np.log(likelihood.available.sum(axis=1)), n_people)
 
-    needed = stats.chi2.isf(_LEVEL, max(len(regression.personal), 1)) / 2
+    needed = stats.chi2.isf(_LEVEL, max(len(regression.individual), 1)) / 2
     beats_chance = gain > needed
     at_chance = np.zeros(n_people, bool)
     # An agent with no parameters of its own only plays its habits, and guessing is one of its policies.

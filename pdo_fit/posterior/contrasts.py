@@ -98,9 +98,9 @@ def contrasts(conditioned: ConditionedModel, draws: Draw) -> pd.DataFrame:
 
 
 def contrast_weights(conditioned: ConditionedModel) -> np.ndarray:
-    """`[row of the contrasts table, shared]`. Times a draw's `shared`, a row gives its contrast on the link scale."""
+    """`[contrast, group_level]`. Times a draw's `group_level`, a row gives its contrast on the link scale."""
     rows = [_link_weights(conditioned.regression, each) for each in _comparisons(conditioned)]
-    return np.reshape(rows, (len(rows), len(conditioned.regression.shared)))
+    return np.reshape(rows, (len(rows), len(conditioned.regression.group_level)))
 
 
 def _link_weights(regression: Regression, comparison: Contrast) -> np.ndarray:
@@ -148,7 +148,7 @@ def _in_a_readable_step(regression: Regression, change: Change) -> Change:
         return change._replace(level=coding.size)
     power = 10.0 ** math.floor(math.log10(coding.size))
     step = min((power * each for each in (1, 2, 5, 10)), key=lambda each: abs(math.log(each / coding.size)))
-    values = regression.profiles[key(change.variable)].to_numpy() + coding.centre
+    values = regression.design_rows[key(change.variable)].to_numpy() + coding.centre
     whole_numbers = coding.size > 0.1 and np.allclose(values, values.round(), rtol=0)
     return change._replace(level=max(step, 1.0) if whole_numbers else step)
 
@@ -220,24 +220,24 @@ def _sentence(regression: Regression, comparison: Contrast, held: str, effect: E
 
 def _settings(regression: Regression, variable: Variable) -> list[float]:
     """The coded values of a factor, or of a score that has only two."""
-    values = np.unique(regression.profiles[key(variable)]).tolist()
+    values = np.unique(regression.design_rows[key(variable)]).tolist()
     return values if regression.codings[variable].levels or len(values) == 2 else []
 
 
 def _typical(conditioned: ConditionedModel, draws: Draw, name: str, held: dict[Variable, float]) -> np.ndarray:
     """The parameter's link value with `held` as given, other factors averaged and other scores at their centres."""
     regression = conditioned.regression
-    total = draws.shared @ _weights(regression, name, held)
-    for d, unknown in enumerate(regression.personal):
-        if unknown.parameter == name and unknown.prior:
-            total += np.median(draws.personal[..., d, :], axis=-1)
+    total = draws.group_level @ _weights(regression, name, held)
+    for d, effect in enumerate(regression.individual):
+        if effect.parameter == name and effect.prior:
+            total += np.median(draws.individual[..., d, :], axis=-1)
     return total
 
 
 def _weights(regression: Regression, name: str, held: dict[Variable, float]) -> np.ndarray:
-    """Each shared unknown's part in `_typical`."""
-    weights = np.zeros(len(regression.shared))
-    own = {j: unknown.column for j, unknown in enumerate(regression.coefficients) if unknown.parameter == name}
+    """Each group-level effect's part in `_typical`."""
+    weights = np.zeros(len(regression.group_level))
+    own = {j: effect.column for j, effect in enumerate(regression.coefficients) if effect.parameter == name}
     variables = {variable for column in own.values() for variable, _ in column}
     settings = {each: [held[each]] if each in held else _settings(regression, each) or [0.0] for each in variables}
 
@@ -258,7 +258,7 @@ def find_mimics(conditioned: ConditionedModel) -> dict[str, list[str]]:
     """
     bound, free, data = conditioned.spec.bound, list(conditioned.regression.parameters), conditioned.data
     fixed = [name for name in bound.parameters if name not in (*free, "stickiness")]
-    who = conditioned.regression.profiles["who"].to_numpy()[conditioned.regression.profile]
+    who = conditioned.regression.design_rows["who"].to_numpy()[conditioned.regression.design_row]
     try:
         likelihood = likelihood_of(bound, data, who, free + fixed, conditioned.spec.fixed)
     except InputError:  # freeing the beliefs makes the graph too large

@@ -1,19 +1,15 @@
 """What each participant's policy costs and earns, with posterior uncertainty."""
 
-from collections.abc import Iterable, Iterator, Sequence
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
-from functools import partial
 
-import jax
-import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 
 from pdo_fit.agents.utilities import utilities_on
-from pdo_fit.jit import jit
-from pdo_fit.likelihood.policies import PolicyFn, TrialGroups, memory_of
+from pdo_fit.likelihood.base import Solved, summing
 from pdo_fit.model.conditioned import ConditionedModel
-from pdo_fit.model.fisher import summing
 from pdo_fit.model.regression import Draw
 from pdo_fit.planning import backward_induction
 from pdo_fit.pomdp.parameters import Array
@@ -22,13 +18,6 @@ from pdo_fit.posterior.summaries import cell_labels, describe, discrete_within
 from pdo_fit.theory import normalisers, objective
 
 DRAWS = 1_000
-_QUANTITIES = {
-    "effort": backward_induction.effort,
-    "expected_utility": backward_induction.expected_utility,
-    "entropy": lambda mdp, log_policy: objective.expectations(mdp, log_policy).entropy,
-    "epistemic_value": lambda mdp, log_policy: objective.expectations(mdp, log_policy).information,
-}
-_PLAIN_TERMS = ("entropy", "epistemic_value")
 _TERMS = (
     "objective",
     "energy",
@@ -43,27 +32,40 @@ _TERMS = (
 _USUAL_WORK, _MOST_WORK, _CHUNK = 10_000_000, 100_000_000, 1_000_000
 
 
-@partial(jit, static_argnums=(0, 1))
-def _by_cell(policy_fn: PolicyFn, names: tuple[str, ...], natural: Array, cells: TrialGroups) -> Array:
-    """`[quantity, cell]`, for those that need no preference model."""
-    play = policy_fn.play(natural, cells)
-    return jnp.stack(
-        [jnp.broadcast_to(_QUANTITIES[name](play.mdp, play.log_policy), cells.profile.shape) for name in names]
-    )
+def _effort_and_utility(solved: Solved) -> list[Array]:
+    mdp, log_policy = solved.play.mdp, solved.play.log_policy
+    return [backward_induction.effort(mdp, log_policy), backward_induction.expected_utility(mdp, log_policy)]
 
 
-def _expectations(
-    conditioned: ConditionedModel, draws: Draw, names: tuple[str, ...], step: str, progress: bool
-) -> pd.DataFrame:
-    policy_fn, cells = conditioned.likelihood.policy_fn, jax.device_put(conditioned.likelihood.cells)
-    values = (_by_cell(policy_fn, names, conditioned.natural(draw), cells) for draw in each_draw(draws, step, progress))
-    return _summary(conditioned, names, values)
+def _entropy_and_information(solved: Solved) -> list[Array]:
+    found = objective.expectations(solved.play.mdp, solved.play.log_policy)
+    return [found.entropy, found.information]
+
+
+def _terms_and_size(solved: Solved) -> list[Array]:
+    """`_TERMS`, and then how many numbers they take for one policy."""
+    bound, graph, values, play = solved
+    log_policy = [np.asarray(logs) for logs in play.log_policy]
+    batch = max(np.size(each) for each in values.values())
+    beta, utilities = np.broadcast_to(values["beta"], batch), utilities_on(bound.task, graph, values)
+    sums = normalisers.over_observations(play.mdp, graph.root, utilities, beta, log_policy)
+    found = objective.under_observation_preferences(objective.expectations(play.mdp, log_policy), beta, sums)
+    size = graph.child[..., 0].size * play.mdp.steps[0].belief.shape[1] + sums.size
+    return [*(found[name] for name in _TERMS), size]
+
+
+def _by_draw(
+    conditioned: ConditionedModel, function: Callable[[Solved], list[Array]], draws: Draw, step: str, progress: bool
+) -> Iterator[np.ndarray]:
+    for draw in each_draw(draws, step, progress):
+        yield conditioned.likelihood.over_policies(function, conditioned.natural(draw))
 
 
 def derived(conditioned: ConditionedModel, draws: Draw, progress: bool = False) -> pd.DataFrame:
     """Each quantity for one trial, averaged over the participant's own trials in each within-participant cell."""
     draws = draws.thinned(affordable(conditioned, DRAWS))
-    return _expectations(conditioned, draws, ("effort", "expected_utility"), "Working out effort", progress)
+    values = _by_draw(conditioned, _effort_and_utility, draws, "Working out effort", progress)
+    return _summary(conditioned, ("effort", "expected_utility"), values)
 
 
 def decompose(
@@ -83,59 +85,38 @@ def decompose(
                 return _summary(
                     conditioned, _TERMS, _in_chunks(conditioned, used, max(_CHUNK // size, 1), step, progress)
                 )
-    return _expectations(
-        conditioned, draws.thinned(count or affordable(conditioned, DRAWS)), _PLAIN_TERMS, step, progress
-    )
+    used = draws.thinned(count or affordable(conditioned, DRAWS))
+    values = _by_draw(conditioned, _entropy_and_information, used, step, progress)
+    return _summary(conditioned, ("entropy", "epistemic_value"), values)
 
 
 def _size(conditioned: ConditionedModel, draws: Draw) -> int:
-    """About how many numbers the terms take at one draw, judged from a few of the cells."""
-    n_cells = len(conditioned.likelihood.cells.profile)
-    some = np.unique(np.linspace(0, n_cells - 1, 64).astype(int))
-    return _terms(conditioned, draws.thinned(1), some)[1] * n_cells
+    """About how many numbers the terms take at one draw, judged from a few of the policies."""
+    labels = np.unique(conditioned.likelihood.alike)
+    some = labels[np.unique(np.linspace(0, len(labels) - 1, 64).astype(int))]
+    n_policies = conditioned.likelihood.cost // conditioned.likelihood.graph.child[..., 0].size
+    return int(_terms(conditioned, draws.thinned(1), some)[0, -1, 0]) * n_policies
 
 
 def _in_chunks(
     conditioned: ConditionedModel, draws: Draw, chunk: int, step: str, progress: bool
 ) -> Iterator[np.ndarray]:
-    every_cell = np.arange(len(conditioned.likelihood.cells.profile))
-    for i in counted(-(-len(draws.shared) // chunk), step, progress):
-        yield from _terms(conditioned, Draw(*(leaf[i * chunk : (i + 1) * chunk] for leaf in draws)), every_cell)[0]
+    labels = np.arange(conditioned.likelihood.alike.max() + 1)
+    for i in counted(math.ceil(len(draws.group_level) / chunk), step, progress):
+        yield from _terms(conditioned, draws.at(slice(i * chunk, (i + 1) * chunk)), labels)[:, :-1]
 
 
-def _terms(conditioned: ConditionedModel, draws: Draw, chosen: np.ndarray) -> tuple[np.ndarray, int]:
-    """`[draw, term, chosen cell]`, and how many numbers one cell takes. All draws are one NumPy batch."""
-    policy_fn, cells, count = conditioned.likelihood.policy_fn, conditioned.likelihood.cells, len(draws.shared)
-    bound, graph, batch = policy_fn.bound, policy_fn.graph, count * len(chosen)
-    by_draw = [conditioned.natural(draws.at(i)) for i in range(count)]
-    memory = None
-    if cells.record:
-        memories = (memory_of(policy_fn, each, cells) for each in by_draw)
-        memory = jax.tree.map(lambda *leaves: np.concatenate([np.take(x, chosen, -1) for x in leaves], -1), *memories)
-    cells = cells.take(chosen)
-    natural = np.hstack([each[:, cells.profile] for each in by_draw])
-    conditions = {name: np.tile(each, count) for name, each in cells.conditions.items()}
-    values = bound.complete(
-        {**dict(policy_fn.constants), **conditions, **dict(zip(policy_fn.varying, natural, strict=True))}
-    )
-    play = bound.play(graph, values, None if cells.previous is None else np.tile(cells.previous, count), memory)
-    log_policy = [np.asarray(logs) for logs in play.log_policy]
-
-    beta, utilities = np.broadcast_to(values["beta"], batch), utilities_on(bound.task, graph, values)
-    sums = normalisers.over_observations(play.mdp, graph.root, utilities, beta, log_policy)
-    found = objective.under_observation_preferences(objective.expectations(play.mdp, log_policy), beta, sums)
-    table = np.stack([np.broadcast_to(found[name], batch).reshape(count, -1) for name in _TERMS], axis=1)
-    return table, graph.child[..., 0].size * play.mdp.steps[0].belief.shape[1] + sums.size
+def _terms(conditioned: ConditionedModel, draws: Draw, labels: np.ndarray) -> np.ndarray:
+    naturals = [conditioned.natural(draws.at(i)) for i in range(len(draws.group_level))]
+    return conditioned.likelihood.over_policies_in_numpy(_terms_and_size, naturals, labels)
 
 
 def _summary(conditioned: ConditionedModel, quantities: Sequence[str], draws: Iterable[Array]) -> pd.DataFrame:
-    """From each draw's `[quantity, cell]`."""
-    regression, likelihood = conditioned.regression, conditioned.likelihood
-    labels = cell_labels(regression, regression.profiles, discrete_within(regression, regression.codings))
-    row, rows = pd.MultiIndex.from_arrays([regression.profiles["who"], labels]).factorize()
-    weights = summing(row[likelihood.cells.profile], len(rows)) * np.bincount(
-        likelihood.cell, minlength=len(likelihood.cells.profile)
-    )
+    """From each draw's `[quantity, label]`, for the labels of `Likelihood.alike`."""
+    regression, alike = conditioned.regression, conditioned.likelihood.alike
+    labels = cell_labels(regression, regression.design_rows, discrete_within(regression, regression.codings))
+    row, rows = pd.MultiIndex.from_arrays([regression.design_rows["who"], labels]).factorize()
+    weights = summing(row[regression.design_row], len(rows)) @ summing(alike, alike.max() + 1).T
     weights = (weights / weights.sum(axis=1)[:, None]).tocsr()
     values = [weights @ np.asarray(each).T for each in draws]
     named = [(regression.participants[who], quantity, cell) for who, cell in rows for quantity in quantities]

@@ -1,12 +1,14 @@
 """After sampling: say in plain words what is wrong with a fit, and what to do about it."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import pandas as pd
 
 from pdo_fit.errors import Finding, listed
 from pdo_fit.model.identifiability import label
+from pdo_fit.model.priors import gaussian
 from pdo_fit.model.regression import Draw, Regression
-from pdo_fit.sampling.fisher_scoring import gaussian
 
 # Past the first number of each pair the fit gets a warning; past the second it is not to be trusted.
 R_HAT = 1.01, 1.05
@@ -53,8 +55,8 @@ def convergence(population: pd.DataFrame, participants: pd.DataFrame, diverging:
 def against_the_prior(regression: Regression, draw: Draw) -> list[Finding]:
     """Find coefficients in a tail of their priors that would move by over a posterior sd if those were flat."""
     coefficients = regression.coefficients
-    centres, widths = gaussian([each.prior for each in coefficients if each.prior])
-    values = (draw.shared[..., : len(coefficients)] - centres) / widths
+    centres, widths = gaussian(coefficients)
+    values = (draw.group_level[..., : len(coefficients)] - centres) / widths
     distance, width = np.abs(values.mean(axis=(0, 1))), values.std(axis=(0, 1))
     held = (distance > _TAIL) & (distance * width > 1 - width**2)
     if not held.any():
@@ -70,21 +72,19 @@ def against_the_prior(regression: Regression, draw: Draw) -> list[Finding]:
 def still_the_prior(regression: Regression, draw: Draw) -> list[Finding]:
     """Find what the data have not narrowed down. Draws are `[chain, draw, ...]`."""
 
-    def unmoved(values: np.ndarray, priors: list) -> np.ndarray:
-        centres, widths = gaussian(priors)
+    def unmoved(values: np.ndarray, owners: Sequence) -> np.ndarray:
+        centres, widths = gaussian(owners)
         low, middle, high = np.quantile(np.concatenate(values), [0.25, 0.5, 0.75], axis=0)
         return ((high - low) / 1.349 > STILL_THE_PRIOR * widths) & (np.abs(middle - centres) < widths)
 
     coefficients = regression.coefficients
-    idle = unmoved(draw.shared[..., : len(coefficients)], [each.prior for each in coefficients])
+    idle = unmoved(draw.group_level[..., : len(coefficients)], coefficients)
     names = [label(each) for each, flag in zip(coefficients, idle, strict=True) if flag]
-    for d, each in enumerate(regression.personal):
-        if each.prior and (count := unmoved(draw.personal[..., d, :], [each.prior]).sum()):
-            names.append(f"{each.parameter} of {count} participant{'s' * int(count > 1)}")
-    idle = unmoved(draw.spreads, [each.prior for each in regression.spreads])
-    names += [
-        f"the spread of {e.parameter} ({e.label})" for e, flag in zip(regression.spreads, idle, strict=True) if flag
-    ]
+    for d, each in enumerate(regression.individual):
+        if each.prior and (count := unmoved(draw.individual[..., d, :], [each]).sum()):
+            names.append(f"{each.parameter} of {count} {'participants' if count > 1 else 'participant'}")
+    idle = unmoved(draw.sds, regression.sds)
+    names += [f"the spread of {e.parameter} ({e.label})" for e, flag in zip(regression.sds, idle, strict=True) if flag]
 
     findings = []
     if names:
@@ -93,10 +93,10 @@ def still_the_prior(regression: Regression, draw: Draw) -> list[Finding]:
             "report it as a result. Collect more trials or participants, vary the conditions more, or fix it."
         )
         findings.append(Finding("warning", "still_the_prior", message))
-    random = draw.personal[..., : len(regression.personal_spread), :]
+    random = draw.individual[..., : len(regression.individual_sd_index), :]
     random = random - random.mean(axis=-1, keepdims=True)
     explained = (random.mean(axis=(0, 1)) ** 2).sum(axis=-1) / (random**2).mean(axis=(0, 1)).sum(axis=-1)
-    if flat := [label(each) for each, share in zip(regression.personal, explained, strict=False) if share < _FLAT]:
+    if flat := [label(each) for each, share in zip(regression.individual, explained, strict=False) if share < _FLAT]:
         message = (
             f"These data do not tell participants apart on {listed(flat, 12)}: each one's estimate is mostly the "
             "group's."

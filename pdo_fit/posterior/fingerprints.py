@@ -15,9 +15,10 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from pdo_fit.agents.bound import BoundAgent
 from pdo_fit.data.choices import NONE, Choices
-from pdo_fit.likelihood.choice import Likelihood, likelihood_of
-from pdo_fit.likelihood.policies import log_policy
+from pdo_fit.likelihood.base import Likelihood
+from pdo_fit.likelihood.choice import likelihood_of
 from pdo_fit.model.conditioned import ConditionedModel
 from pdo_fit.model.specification import Specification
 from pdo_fit.pomdp.arrays import Values, arguments, evaluate
@@ -44,9 +45,14 @@ class _Trials(NamedTuple):
 
 
 def of_data(conditioned: ConditionedModel) -> Fingerprint:
-    """For a fit. It runs the compiled policy that the fit's checks need too, so nothing more is compiled."""
+    """For a fit."""
     parts, _ = _of_task(conditioned.spec, _distinct_conditions(conditioned.spec, conditioned.data.table))
-    return {**parts, POLICY: _of_policy(conditioned.likelihood, conditioned.regression.profiles["who"].to_numpy())}
+    return {
+        **parts,
+        POLICY: _of_policy(
+            conditioned.spec.bound, conditioned.likelihood, conditioned.regression.design_rows["who"].to_numpy()
+        ),
+    }
 
 
 def of_design(spec: Specification, tables: Sequence[pd.DataFrame]) -> Fingerprint:
@@ -65,7 +71,7 @@ def of_design(spec: Specification, tables: Sequence[pd.DataFrame]) -> Fingerprin
     for step, codes in enumerate(trials.seen.T):
         table[f"observation_{step}"] = pd.Categorical.from_codes(codes, pd.Index(task.observations)).astype(str)
     likelihood = likelihood_of(spec.bound, Choices(table), who, list(spec.free), spec.fixed)
-    return {**parts, POLICY: _of_policy(likelihood, np.unique(who))}
+    return {**parts, POLICY: _of_policy(spec.bound, likelihood, np.unique(who))}
 
 
 def first_difference(stored: Fingerprint, now: Fingerprint) -> str | None:
@@ -173,15 +179,13 @@ def _play_at_random(task: Task, values: Values, world: Mapping[str, Array], n_ro
     return _Trials(actions, seen, reached)
 
 
-def _of_policy(likelihood: Likelihood, who: np.ndarray) -> list[float]:
-    """Of each action's log-probability at each decision. `who` is the participant of each profile."""
-    policy_fn, made = likelihood.policy_fn, likelihood.decisions
-    natural = [_test_values(name, policy_fn.bound.parameters[name], who.max() + 1)[who] for name in policy_fn.varying]
-    is_beta = np.array([name == "beta" for name in policy_fn.varying])[:, None]
+def _of_policy(bound: BoundAgent, likelihood: Likelihood, who: np.ndarray) -> list[float]:
+    """Of each action's log-probability at each decision. `who` is the participant of each design row."""
+    natural = [_test_values(name, bound.parameters[name], who.max() + 1)[who] for name in likelihood.parameters]
+    is_beta = np.array([name == "beta" for name in likelihood.parameters])[:, None]
     total = np.zeros(3)
     for scale in _BETA_SCALES:
-        by_cell = np.asarray(log_policy(policy_fn, np.where(is_beta, scale, 1.0) * natural, likelihood.cells))
-        logs = by_cell[made.node, :, made.cell]
+        logs = likelihood.log_probabilities_at(np.where(is_beta, scale, 1.0) * natural)
         # On this scale the least likely actions do not drown the others.
         total += _sums(np.arcsinh(logs.clip(-_HUGE)), logs.shape)
     return total.tolist()

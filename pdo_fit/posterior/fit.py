@@ -18,10 +18,9 @@ from pdo_fit.errors import Finding, InputError, check_count, require_known
 from pdo_fit.model.conditioned import ConditionedModel
 from pdo_fit.model.hierarchy import prior_draws
 from pdo_fit.model.predictors import key
-from pdo_fit.model.regression import Draw
 from pdo_fit.posterior import diagnostics, summaries
 from pdo_fit.posterior.records import describe_model
-from pdo_fit.posterior.result import Result
+from pdo_fit.posterior.result import LATENT, Result
 from pdo_fit.posterior.summaries import SAMPLE
 from pdo_fit.sampling import approximate, nuts
 from pdo_fit.sampling.noncentred import NonCentred
@@ -34,12 +33,6 @@ _MOST_GROWTH = 20
 _COUNTS = {"chains": (1, 1_000), "draws": (10, 1_000_000), "warmup": (10, 1_000_000), "min_ess": (0, 1_000_000)}
 _MOST_GIGABYTES = 8
 _PACKAGES = ("jax", "numpyro", "arviz", "numpy", "pandas", "formulae")
-_LATENT_AXES = {
-    "shared": ["unknown"],
-    "personal": ["effect", "participant"],
-    "spreads": ["spread"],
-    "correlations": ["pair"],
-}
 
 
 @dataclass(frozen=True)
@@ -102,7 +95,7 @@ def fit(conditioned: ConditionedModel, sampler: Sampler, seed: int, progress: bo
             "posterior": summaries.named_draws(conditioned, draws),
             "prior": named_prior,
             "latent": xr.Dataset(
-                {name: ((*SAMPLE, *_LATENT_AXES[name]), getattr(draws, name)) for name in Draw._fields}
+                {name: ((*SAMPLE, *axes), getattr(draws, field)) for field, (name, axes) in LATENT.items()}
             ),
             "population": xr.Dataset({"values": ((*SAMPLE, "row"), values)}),
             "prior_population": xr.Dataset({"values": ((*SAMPLE, "row"), summaries.population(conditioned, prior)[1])}),
@@ -131,15 +124,15 @@ def fit(conditioned: ConditionedModel, sampler: Sampler, seed: int, progress: bo
 
 
 def _most_draws(conditioned: ConditionedModel) -> int:
-    """Over all chains. A draw holds every unknown, and each participant's values in the posterior and in the table."""
+    """Over all chains. A draw holds every effect, and each participant's values in the posterior and in the table."""
     regression = conditioned.regression
-    unknowns = len(regression.shared) + len(regression.spreads) + len(regression.pairs)
-    unknowns += len(regression.personal) * len(regression.participants)
+    effects = len(regression.group_level) + len(regression.sds) + len(regression.pairs)
+    effects += len(regression.individual) * len(regression.participants)
     values = len(regression.parameters) * len(regression.participants)
     for formula in conditioned.spec.formulas.values():
         cells = ["who", *map(key, summaries.discrete_within(regression, formula.variables))]
-        values += len(regression.profiles[cells].drop_duplicates())
-    return _MOST_GIGABYTES * 10**9 // (np.dtype(float).itemsize * (unknowns + values))
+        values += len(regression.design_rows[cells].drop_duplicates())
+    return _MOST_GIGABYTES * 10**9 // (np.dtype(float).itemsize * (effects + values))
 
 
 def _require_room(conditioned: ConditionedModel, sampler: Sampler) -> None:
@@ -172,7 +165,7 @@ def _sample(conditioned: ConditionedModel, sampler: Sampler, rng: np.random.Gene
             if not samples.stats["diverging"].any():
                 break
             earlier = samples.draws
-    return samples, {"target_accept": accept, "draws": samples.draws.shared.shape[1]}, []
+    return samples, {"target_accept": accept, "draws": samples.draws.group_level.shape[1]}, []
 
 
 def _draws_wanted(conditioned: ConditionedModel, sampler: Sampler, samples: nuts.Samples) -> int:

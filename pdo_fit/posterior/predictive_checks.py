@@ -9,9 +9,8 @@ import pandas as pd
 from scipy import sparse
 
 from pdo_fit.errors import Finding, listed
-from pdo_fit.likelihood.choice import availability
+from pdo_fit.likelihood.base import summing
 from pdo_fit.model.conditioned import ConditionedModel
-from pdo_fit.model.fisher import log_policy_at, summing
 from pdo_fit.model.hierarchy import prior_draws
 from pdo_fit.model.regression import Draw
 from pdo_fit.posterior.budget import affordable, each_draw
@@ -38,12 +37,15 @@ class _Tally:
     """Decisions that no view tells apart form a class. Rows are each view's (participant or all, node, level)."""
 
     def __init__(self, conditioned: ConditionedModel) -> None:
-        made, regression, splits = conditioned.likelihood.decisions, conditioned.regression, views(conditioned)
-        keys = pd.DataFrame(dict(enumerate([made.cell, made.node, *(view.level.codes for view in splits)])))
+        likelihood, regression, splits = conditioned.likelihood, conditioned.regression, views(conditioned)
+        made = likelihood.decisions
+        keys = pd.DataFrame(
+            dict(enumerate([likelihood.alike[made.trial], made.node, *(view.level.codes for view in splits)]))
+        )
         of = keys.groupby(list(keys.columns)).ngroup().to_numpy()
         _, first, self.sizes = np.unique(of, return_index=True, return_counts=True)
-        self.cell, self.node = made.cell[first], made.node[first]
-        who = regression.profiles["who"].to_numpy()[conditioned.likelihood.cells.profile[self.cell]]
+        self.examples = first  # one decision of each class
+        who = regression.design_rows["who"].to_numpy()[regression.design_row[made.trial[first]]]
 
         rows, sums = [], []
         for owners in (np.zeros_like(who), who + 1):
@@ -57,14 +59,10 @@ class _Tally:
                 sums.append(summing(row + 1, groups.ngroups + 1)[1:])
         self.rows, self.total = pd.concat(rows, ignore_index=True), sparse.vstack(sums, format="csr")
         self.rows["participant"] = np.array(["", *regression.participants], object)[self.rows["owner"].to_numpy(int)]
-        counts = np.zeros((len(first), conditioned.likelihood.counts.shape[1]))
+        counts = np.zeros((len(first), likelihood.available.shape[1]))
         np.add.at(counts, (of, made.action), 1)
         self.observed = self.total @ counts
-        self.offered = (
-            self.total
-            @ availability(conditioned.likelihood.policy_fn, conditioned.likelihood.cells)[self.node, :, self.cell]
-            > 0
-        )
+        self.offered = self.total @ likelihood.available[first] > 0
 
 
 class _Replicator:
@@ -78,8 +76,10 @@ class _Replicator:
     def replicate(self, draw: Draw, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
         """The replicated counts `[row, action]`, and each class's probabilities."""
         tally = self.tally
-        logs = log_policy_at(self.conditioned.likelihood, self.conditioned.regression.link_values(draw))
-        chances = np.nan_to_num(np.exp(logs[tally.node, :, tally.cell]), nan=1.0)
+        logs = self.conditioned.likelihood.log_probabilities(
+            self.conditioned.regression.link_values(draw), tally.examples
+        )
+        chances = np.nan_to_num(np.exp(logs), nan=1.0)
         chances /= chances.sum(axis=1, keepdims=True)
         return tally.total @ rng.multinomial(tally.sizes, chances), chances
 
@@ -97,16 +97,13 @@ def _posterior_draws(conditioned: ConditionedModel, posterior: Draw) -> Draw:
 
 def group_passes(conditioned: ConditionedModel, posterior: Draw, seed: int) -> bool:
     """Whether `checks` with this seed passes all of the group's tests. It stops as soon as none can fail any more."""
-    replicator, rng, draws = (
-        _Replicator(conditioned),
-        np.random.default_rng(seed),
-        _posterior_draws(conditioned, posterior),
-    )
+    replicator, rng = _Replicator(conditioned), np.random.default_rng(seed)
+    draws = _posterior_draws(conditioned, posterior)
     of_group = (replicator.tests["participant"] == "").to_numpy()
     extreme = np.zeros(of_group.sum())
-    for i in range(len(draws.shared)):
+    for i in range(len(draws.group_level)):
         extreme += replicator.as_extreme(*replicator.replicate(draws.at(i), rng))[of_group]
-        if (extreme / len(draws.shared) >= MISFIT).all():
+        if (extreme / len(draws.group_level) >= MISFIT).all():
             return True
     return False
 
@@ -128,7 +125,7 @@ def checks(
     prior = prior_draws(conditioned.regression, np.random.default_rng([seed, 1]), affordable(conditioned, PRIOR_DRAWS))
     tables, extreme = {}, []
     for source, draws in (("posterior", _posterior_draws(conditioned, posterior)), ("prior", prior)):
-        kept = np.zeros((min(len(draws.shared), max(_MOST_KEPT // len(row), 100)), len(row)), np.float32)
+        kept = np.zeros((min(len(draws.group_level), max(_MOST_KEPT // len(row), 100)), len(row)), np.float32)
         for i, draw in enumerate(each_draw(draws, f"Predicting from the {source}", progress)):
             replicate, chances = replicator.replicate(draw, rng)
             kept[i % len(kept)] = replicate[row, action] / n[row, 0]

@@ -58,7 +58,9 @@ def declaration(conditioned: ConditionedModel) -> dict[str, Any]:
         },
     }
     if spec.format_1:
-        described["task"]["fingerprint"], described["model"]["fingerprint"] = fingerprints_1.of_first_trial(conditioned)
+        described["task"]["fingerprint"], described["model"]["fingerprint"] = fingerprints_1.of_first_trial(
+            conditioned.likelihood
+        )
         described["model"]["format_1"] = True
     return described
 
@@ -69,9 +71,9 @@ def _free(free: Free) -> dict[str, str]:
 
 
 def _priors(regression: Regression) -> list[dict[str, str]]:
-    own = [each for each in (*regression.shared, *regression.personal) if each.prior]
+    own = [each for each in (*regression.group_level, *regression.individual) if each.prior]
     rows = [(each.parameter, "coefficient", each.term, each.prior) for each in own]
-    rows += [(each.parameter, "sd", each.label, each.prior) for each in regression.spreads]
+    rows += [(each.parameter, "sd", each.label, each.prior) for each in regression.sds]
     return [{"parameter": name, "kind": kind, "term": term, "prior": str(prior)} for name, kind, term, prior in rows]
 
 

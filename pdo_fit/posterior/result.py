@@ -11,6 +11,13 @@ from pdo_fit.errors import Finding
 from pdo_fit.model.regression import Draw
 
 ARVIZ_GROUPS = ("posterior", "prior", "sample_stats", "log_likelihood", "posterior_predictive", "prior_predictive")
+# Each field of a `Draw`, with its stored name and axes in the `latent` group.
+LATENT = {
+    "group_level": ("shared", ["unknown"]),
+    "individual": ("personal", ["effect", "participant"]),
+    "sds": ("spreads", ["spread"]),
+    "correlations": ("correlations", ["pair"]),
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,10 +38,11 @@ class Result:
 
     @property
     def draws(self) -> Draw:
-        """A kind of unknown that is newer than a stored fit is one of which its model has none."""
+        """A kind of effect that is newer than a stored fit is one of which its model has none."""
         latent = self.groups["latent"]
         none = np.zeros((*latent["shared"].shape[:2], 0))
-        return Draw(*(latent[name].to_numpy() if name in latent else none for name in Draw._fields))
+        stored = {field: latent[name].to_numpy() for field, (name, _) in LATENT.items() if name in latent}
+        return Draw(*(stored.get(field, none) for field in Draw._fields))
 
     @property
     def findings(self) -> list[Finding]:

@@ -41,16 +41,16 @@ def population(conditioned: ConditionedModel, draw: Draw) -> tuple[pd.DataFrame,
     for name in regression.parameters:
         link = conditioned.spec.bound.parameters[name].link
         own = {j: each for j, each in enumerate(regression.coefficients) if each.parameter == name}
-        alone = [d for d, each in enumerate(regression.personal) if each.parameter == name and each.prior]
+        alone = [d for d, each in enumerate(regression.individual) if each.parameter == name and each.prior]
         means = [] if alone else mean_columns([each.column for each in own.values()])
-        rows += [(name, "coefficient", "", each.term, link.name, draw.shared[..., j]) for j, each in own.items()]
+        rows += [(name, "coefficient", "", each.term, link.name, draw.group_level[..., j]) for j, each in own.items()]
         rows += [
-            (name, "sd", each.over, each.term, link.name, draw.spreads[..., m])
-            for m, each in enumerate(regression.spreads)
+            (name, "sd", each.over, each.term, link.name, draw.sds[..., m])
+            for m, each in enumerate(regression.sds)
             if each.parameter == name
         ]
-        typical = [(each.term, draw.shared[..., j]) for j, each in own.items() if each.column in means]
-        typical += [("Intercept", np.median(draw.personal[..., d, :], axis=-1)) for d in alone]
+        typical = [(each.term, draw.group_level[..., j]) for j, each in own.items() if each.column in means]
+        typical += [("Intercept", np.median(draw.individual[..., d, :], axis=-1)) for d in alone]
         rows += [(name, "median", "", term, "natural", link.inverse(values)) for term, values in typical]
     for i, (grouping, first, second) in enumerate(regression.pairs):
         names = ", ".join(dict.fromkeys([first.parameter, second.parameter]))
@@ -62,8 +62,8 @@ def population(conditioned: ConditionedModel, draw: Draw) -> tuple[pd.DataFrame,
     return labels, np.stack([row[-1] for row in rows], axis=-1)
 
 
-def cell_labels(regression: Regression, profiles: pd.DataFrame, variables: Iterable[Variable]) -> list[str]:
-    """Such as `drug=active, session=2`, for each profile."""
+def cell_labels(regression: Regression, design_rows: pd.DataFrame, variables: Iterable[Variable]) -> list[str]:
+    """Such as `drug=active, session=2`, for each design row."""
 
     def text(variable: Variable, value: float) -> str:
         coding = regression.codings[variable]
@@ -72,28 +72,32 @@ def cell_labels(regression: Regression, profiles: pd.DataFrame, variables: Itera
         score = value * coding.unit + coding.centre
         return f"{variable.column}={np.exp(score) if variable.function == 'log' else score:.6g}"
 
-    parts = [[text(variable, value) for value in profiles[key(variable)]] for variable in variables]
-    return [", ".join(row) for row in zip(*parts, strict=True)] if parts else [""] * len(profiles)
+    parts = [[text(variable, value) for value in design_rows[key(variable)]] for variable in variables]
+    return [", ".join(row) for row in zip(*parts, strict=True)] if parts else [""] * len(design_rows)
 
 
 def discrete_within(regression: Regression, variables: Iterable[Variable]) -> list[Variable]:
     """Those that change within participants and take few values. Other scores are reported at their centre."""
     within = (variable for variable in variables if regression.codings[variable].within)
-    return [each for each in within if regression.codings[each].levels or regression.profiles[key(each)].nunique() <= 6]
+    return [
+        each for each in within if regression.codings[each].levels or regression.design_rows[key(each)].nunique() <= 6
+    ]
 
 
 def participants(conditioned: ConditionedModel, draw: Draw) -> tuple[pd.DataFrame, np.ndarray]:
     """The rows of the participant table, and their draws `[..., row]` on the natural scale."""
-    regression, reference = conditioned.regression, conditioned.regression.reference_profiles()
+    regression, reference = conditioned.regression, conditioned.regression.reference_rows()
     labels, values = [], []
     for k, (name, formula) in enumerate(conditioned.spec.formulas.items()):
         variables = discrete_within(regression, formula.variables)
         keys = ["who", *map(key, variables)]
-        profiles = regression.profiles[keys].drop_duplicates().merge(reference.drop(columns=keys[1:]), on="who")
-        who = profiles["who"].to_numpy()
+        design_rows = regression.design_rows[keys].drop_duplicates().merge(reference.drop(columns=keys[1:]), on="who")
+        who = design_rows["who"].to_numpy()
         named = {"participant": np.array(regression.participants, object)[who], "parameter": name}
-        labels.append(pd.DataFrame({**named, "cell": cell_labels(regression, profiles, variables), "who": who}))
-        values.append(conditioned.spec.bound.parameters[name].link.inverse(regression.link_values(draw, profiles, k)))
+        labels.append(pd.DataFrame({**named, "cell": cell_labels(regression, design_rows, variables), "who": who}))
+        values.append(
+            conditioned.spec.bound.parameters[name].link.inverse(regression.link_values(draw, design_rows, k))
+        )
     rows = pd.concat(labels, ignore_index=True).sort_values("who", kind="stable")
     return rows.drop(columns="who").reset_index(drop=True), np.concatenate(values, axis=-1)[..., rows.index]
 
@@ -107,33 +111,33 @@ def named_draws(conditioned: ConditionedModel, draw: Draw) -> xr.Dataset:
         if places:
             found.append((name, xr.DataArray(values[..., list(places.values())], {dim: list(places)}, (*SAMPLE, dim))))
 
-    reference = regression.reference_profiles()
+    reference = regression.reference_rows()
     for k, name in enumerate(regression.parameters):
         natural = conditioned.spec.bound.parameters[name].link.inverse(regression.link_values(draw, reference, k))
         found.append(
             (name, xr.DataArray(natural, {"participant": list(regression.participants)}, (*SAMPLE, "participant")))
         )
-        shared = {j: each for j, each in enumerate(regression.shared) if each.parameter == name}
-        spreads = {m: each for m, each in enumerate(regression.spreads) if each.parameter == name}
+        group_level = {j: each for j, each in enumerate(regression.group_level) if each.parameter == name}
+        sds = {m: each for m, each in enumerate(regression.sds) if each.parameter == name}
         scalars: list[tuple[str, Any]] = [
-            ("mean", draw.shared[..., j]) for j, each in shared.items() if each.prior and not each.column
+            ("mean", draw.group_level[..., j]) for j, each in group_level.items() if each.prior and not each.column
         ]
-        scalars += [("sd", draw.spreads[..., m]) for m, each in spreads.items() if each.is_plain]
+        scalars += [("sd", draw.sds[..., m]) for m, each in sds.items() if each.is_plain]
         found += [(f"{name}_{role}", xr.DataArray(values, dims=SAMPLE)) for role, values in scalars]
         add(
             f"{name}_effect",
-            draw.shared,
+            draw.group_level,
             f"{name}_term",
-            {e.term: j for j, e in shared.items() if e.prior and e.column},
+            {e.term: j for j, e in group_level.items() if e.prior and e.column},
         )
         add(
             f"{name}_effect_sd",
-            draw.spreads,
+            draw.sds,
             f"{name}_spread",
-            {e.label: m for m, e in spreads.items() if not e.is_plain},
+            {e.label: m for m, e in sds.items() if not e.is_plain},
         )
-        levels = {f"{e.term}|{e.grouping}[{e.level}]": j for j, e in shared.items() if not e.prior}
-        add(f"{name}_group_effect", draw.shared, f"{name}_level", levels)
+        levels = {f"{e.term}|{e.grouping}[{e.level}]": j for j, e in group_level.items() if not e.prior}
+        add(f"{name}_group_effect", draw.group_level, f"{name}_level", levels)
     pairs = {
         f"{a.parameter}: {a.term}, {b.parameter}: {b.term}|{over}": i for i, (over, a, b) in enumerate(regression.pairs)
     }
@@ -141,4 +145,4 @@ def named_draws(conditioned: ConditionedModel, draw: Draw) -> xr.Dataset:
     names = [name for name, _ in found]
     if clash := [name for name in names if names.count(name) > 1]:
         raise InputError(f"The parameter {clash[0]} has the name of another's population value. Rename it in the task.")
-    return xr.Dataset(dict(found), dict(zip(SAMPLE, map(np.arange, draw.shared.shape), strict=False)))
+    return xr.Dataset(dict(found), dict(zip(SAMPLE, map(np.arange, draw.group_level.shape), strict=False)))

@@ -59,7 +59,7 @@ def _conditions(conditioned: ConditionedModel) -> list[pd.Categorical]:
     """Each trial's level of the conditions and predictors: of all of them together, or of each in turn."""
     table = conditioned.data.table
     names = dict.fromkeys(
-        [*conditioned.likelihood.cells.conditions, *(variable.column for variable in conditioned.regression.codings)]
+        [*conditioned.likelihood.conditions, *(variable.column for variable in conditioned.regression.codings)]
     )
     splits = []
     for name in names:
@@ -84,8 +84,9 @@ def _conditions(conditioned: ConditionedModel) -> list[pd.Categorical]:
 
 def node_labels(conditioned: ConditionedModel) -> list[str]:
     """Each node's step, and the commonest way in which the data reach it: `move 2 after cue:cue_left or the like`."""
-    task, graph = conditioned.spec.bound.task, conditioned.likelihood.policy_fn.graph
-    traffic = conditioned.likelihood.counts.sum(axis=2)
+    task, graph = conditioned.spec.bound.task, conditioned.likelihood.graph
+    made, traffic = conditioned.likelihood.decisions, np.zeros(graph.child.shape[:2])
+    np.add.at(traffic, (made.node, made.action), 1)
     histories: dict[int, History] = {0: ()}
     merged = np.bincount(graph.root[graph.root >= 0], minlength=len(graph)) > 1
     if task.first_observation is not None:
@@ -99,9 +100,8 @@ def node_labels(conditioned: ConditionedModel) -> list[str]:
             merged[child] |= child in histories or merged[node]
             histories.setdefault(child, (*histories[node], (task.actions[action], task.observations[seen])))
     steps = np.searchsorted(graph.offsets, np.arange(len(graph)), side="right")
-    return [
-        f"move {step}"
-        + (f" after {history_text(histories[node])}" if histories[node] else "")
-        + " or the like" * bool(merged[node])
-        for node, step in enumerate(steps)
-    ]
+    labels = []
+    for node, step in enumerate(steps):
+        label = f"move {step} after {history_text(histories[node])}" if histories[node] else f"move {step}"
+        labels.append(f"{label} or the like" if merged[node] else label)
+    return labels

@@ -1,7 +1,7 @@
 """Quick looks at a posterior: a normal approximation, at its mode or by variational inference.
 
-In the whitened coordinates the effects are all but integrated out, so the mode does not collapse onto a spread of zero
-as the joint mode of a hierarchical model does.
+In the whitened coordinates the effects are all but integrated out, so the mode does not collapse onto a standard
+deviation of zero as the joint mode of a hierarchical model does.
 """
 
 from typing import Any
@@ -39,7 +39,7 @@ def laplace(target: Whitened, rng: np.random.Generator, draws: int) -> tuple[Sam
         options={"ftol": 1e-14},
     )
     # Whitening has made the curvature 1 in the coefficients and effects. That of the rest is measured.
-    outer = target.spreads_and_correlations
+    outer = target.sds_and_correlations
     slopes = [potential_and_gradient(target, found.x + _NUDGE * (np.arange(target.size) == i))[1] for i in outer]
     hessian = (np.reshape(slopes, (len(outer), target.size)) - found.jac)[:, outer] / _NUDGE
     strengths, directions = np.linalg.eigh((hessian + hessian.T) / 2)

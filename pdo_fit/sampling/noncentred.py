@@ -44,11 +44,11 @@ class NonCentred:
             position / 2
         )
         # Chains start within half a unit of zero, which for an intercept has to mean its prior's centre.
-        for each in self.conditioned.regression.shared + self.conditioned.regression.personal:
+        for each in self.conditioned.regression.group_level + self.conditioned.regression.individual:
             if each.prior and not each.column:
                 name = (
                     f"{each.parameter}_separate"
-                    if each in self.conditioned.regression.personal
+                    if each in self.conditioned.regression.individual
                     else f"{each.parameter}_mean"
                 )
                 sites[name] += unconstrain(each.prior, each.prior.scipy.median())[0]

@@ -1,4 +1,4 @@
-"""Simulate a study: lay out each participant's trials, choose their true values, and play."""
+"""Simulate a study: choose each participant's true values, and play their trials."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -8,7 +8,6 @@ import pandas as pd
 
 from pdo_fit.data.choices import Choices
 from pdo_fit.data.tables.text_column import column_name
-from pdo_fit.errors import InputError, check_count, listed
 from pdo_fit.model.conditioned import ConditionedModel
 from pdo_fit.model.defaults import link_centres, open_parameters, resolve
 from pdo_fit.model.design_matrices import build_regression
@@ -16,11 +15,8 @@ from pdo_fit.model.given_values import Assigned, assign, parameter_columns
 from pdo_fit.model.hierarchy import prior_draws
 from pdo_fit.model.regression import Draw, Regression
 from pdo_fit.model.specification import Specification
-from pdo_fit.pomdp.task import Task
 from pdo_fit.simulation.rollout import play
-
-DEFAULT_PARTICIPANTS = 40
-MAX_TRIALS = 20_000_000
+from pdo_fit.simulation.schedule import schedule
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,56 +31,6 @@ class Simulation:
 
     choices: pd.DataFrame
     truth: pd.DataFrame
-
-
-def schedule(
-    task: Task, design: pd.DataFrame, participants: int | None, people: pd.DataFrame | None, rng: np.random.Generator
-) -> pd.DataFrame:
-    """Each participant's trials, without moves. `people` names the participants, and may add covariates."""
-    roster = _roster(
-        participants, [table for table in (people, design) if table is not None and "participant" in table]
-    )
-    rows = design.drop(columns="repeats", errors="ignore")
-    repeats = design["repeats"] if "repeats" in design else pd.Series(1, design.index)
-    if (total := float(repeats.sum()) * (1 if "participant" in design else len(roster))) > MAX_TRIALS:
-        raise InputError(f"That is {total:,.0f} trials, and a simulation may have {MAX_TRIALS:,}.")
-    rows = rows.loc[rows.index.repeat(repeats)]
-    trials = roster.merge(rows, on="participant") if "participant" in design else roster.merge(rows, how="cross")
-    if people is not None:
-        trials = trials.merge(people[["participant", *people.columns.difference(trials.columns, sort=False)]])
-    order = trials["trial"] if "trial" in trials else rng.random(len(trials))
-    blocks = [pd.factorize(trials[name])[0] for name in ("session", "participant") if name in trials]
-    trials = trials.iloc[np.lexsort([order, *blocks])].reset_index(drop=True)
-    if "trial" not in trials:
-        trials["trial"] = trials.groupby("participant").cumcount() + 1
-    # A file has to state what a reader would not assume, and stands alone better if it states the settings too.
-    stated = {
-        name: task.compiled.complete({})[name]
-        for name, each in task.conditions.items()
-        if each.required or name in task.settings
-    }
-    trials = trials.assign(**{name: value for name, value in stated.items() if name not in trials})
-    leading = [name for name in ("participant", "session", "trial") if name in trials]
-    return trials[[*leading, *trials.columns.difference(leading, sort=False)]]
-
-
-def _roster(participants: int | None, tables: list[pd.DataFrame]) -> pd.DataFrame:
-    if participants is not None:
-        check_count("participants", participants, 1)
-    if not tables:
-        if (count := participants or DEFAULT_PARTICIPANTS) > MAX_TRIALS:
-            raise InputError(f"That is {count:,} participants, and a simulation may have {MAX_TRIALS:,} trials.")
-        return pd.DataFrame({"participant": [f"p{i + 1:0{max(len(str(count)), 2)}}" for i in range(count)]})
-    names = tables[0]["participant"].unique()
-    if odd := set(names) ^ set(tables[-1]["participant"]):
-        raise InputError(
-            f"The design and the participants' table differ in {listed(sorted(odd))}. List everyone in both."
-        )
-    if participants not in (None, len(names)):
-        raise InputError(
-            f"You asked for {participants} participants, but the table names {len(names)}. Leave the number out."
-        )
-    return pd.DataFrame({"participant": names})
 
 
 def people_of(spec: Specification, truth: pd.DataFrame | None, covariates: pd.DataFrame | None) -> pd.DataFrame | None:
@@ -143,20 +89,20 @@ class Study:
 def from_draw(
     spec: Specification, regression: Regression, draw: Draw, trials: pd.DataFrame, rng: np.random.Generator
 ) -> Simulation:
-    profiles, profile = regression.profiles_of(trials)
+    design_rows, design_row = regression.design_rows_of(trials)
     links = [spec.bound.parameters[name].link for name in regression.parameters]
     natural = np.stack(
-        [link.inverse(row) for link, row in zip(links, regression.link_values(draw, profiles), strict=True)]
+        [link.inverse(row) for link, row in zip(links, regression.link_values(draw, design_rows), strict=True)]
     )
     used = [
         "participant",
         *(variable.column for variable in regression.codings),
         *(c for cs in regression.groupings.values() for c in cs),
     ]
-    truth = trials[list(dict.fromkeys(used))].iloc[np.unique(profile, return_index=True)[1]].reset_index(drop=True)
+    truth = trials[list(dict.fromkeys(used))].iloc[np.unique(design_row, return_index=True)[1]].reset_index(drop=True)
     truth = truth.assign(**dict(zip(regression.parameters, natural, strict=True)), **spec.fixed)
     return Simulation(
-        play(spec.bound, trials, Assigned(list(regression.parameters), natural, profile), spec.fixed, rng), truth
+        play(spec.bound, trials, Assigned(list(regression.parameters), natural, design_row), spec.fixed, rng), truth
     )
 
 
@@ -174,5 +120,5 @@ def from_posterior(
         )
         people = by_person.first().loc[:, by_person.nunique(dropna=False).max() == 1].reset_index()
         trials = schedule(conditioned.spec.bound.task, design, None, people, rng)
-    draw = draws.at(*rng.integers(draws.shared.shape[:2]))
+    draw = draws.at(*rng.integers(draws.group_level.shape[:2]))
     return from_draw(conditioned.spec, conditioned.regression, draw, trials, rng)

@@ -102,12 +102,13 @@ def _replicate(
 
 def _quantities(conditioned: ConditionedModel, draws: Draw) -> dict[str, np.ndarray]:
     rows, values = population(conditioned, draws)
-    named = {
-        f"{row.parameter}: {row.kind} {row.term}" + f" | {row.grouping}" * bool(row.grouping): values[:, i]
-        for i, row in enumerate(rows.itertuples())
-        if row.kind != "median"
-    }
-    first = conditioned.regression.link_values(draws, conditioned.regression.profiles.iloc[:1])[..., 0]
+    named = {}
+    for row, column in zip(rows.itertuples(), values.T, strict=True):
+        name = f"{row.parameter}: {row.kind} {row.term}"
+        if row.kind != "median":
+            named[f"{name} | {row.grouping}" if row.grouping else name] = column
+    first = conditioned.regression.link_values(draws, conditioned.regression.design_rows.iloc[:1])[..., 0]
     named |= {f"{name}: one participant": first[:, k] for k, name in enumerate(conditioned.regression.parameters)}
-    totals = [(conditioned.likelihood.counts * logs).sum() for logs in conditioned.log_policies(draws)]
+    link_values = (conditioned.regression.link_values(draws.at(i)) for i in range(len(values)))
+    totals = [conditioned.likelihood.by_decision(each).sum() for each in link_values]
     return named | {"log-likelihood": np.array(totals)}

@@ -14,13 +14,13 @@ from pdo_fit.data.choices import Choices
 from pdo_fit.errors import Finding, InputError, check_count, listed, require_known
 from pdo_fit.likelihood.choice import likelihood_of
 from pdo_fit.model.design_matrices import build_regression
-from pdo_fit.model.fisher import by_profile
 from pdo_fit.model.given_values import Assigned, parameter_columns
 from pdo_fit.model.hierarchy import prior_draws
 from pdo_fit.model.identifiability import groups_of, null_space
 from pdo_fit.model.specification import Free, Specification
 from pdo_fit.simulation.rollout import play
-from pdo_fit.simulation.study import Study, schedule
+from pdo_fit.simulation.schedule import schedule
+from pdo_fit.simulation.study import Study
 from pdo_fit.studies.sizes import apportion, length
 
 MAX_CANDIDATES = 200
@@ -75,9 +75,9 @@ def assess(
     copies = int(np.clip(_TRIALS // length(design), 10, 1_000))
     trials = schedule(bound.task, design, copies, None, rng)
     fisher = _information(spec, trials, np.zeros(len(trials), int), link_values, rng)[0] / copies
-    blind = [k for group in groups_of(null_space(fisher)[1]) for k in group]
+    unmeasured = [k for group in groups_of(null_space(fisher)[1]) for k in group]
     variances = np.diag(np.linalg.pinv(fisher, 1e-13, hermitian=True))
-    errors = {name: None if k in blind else float(np.sqrt(variances[k])) for k, name in enumerate(point)}
+    errors = {name: None if k in unmeasured else float(np.sqrt(variances[k])) for k, name in enumerate(point)}
     findings = [each for each in pilot.findings if each.topic in ("fixed", "not_identified")]
     if lost := [name for name in point if errors[name] is None and not any(name in g for g in pilot.confounded)]:
         message = (
@@ -127,8 +127,8 @@ def propose(
     trials = schedule(spec.bound.task, coded, _PRIOR_DRAWS, None, rng)
     regression = build_regression(settled, trials)
     drawn = regression.link_values(prior_draws(regression, rng, _PRIOR_DRAWS))[..., 0].T
-    profile = pd.factorize(trials["participant"])[0] * len(candidates) + trials["candidate"].to_numpy()
-    fisher = _information(settled, trials, profile, drawn.repeat(len(candidates), axis=1), rng)
+    design_row = pd.factorize(trials["participant"])[0] * len(candidates) + trials["candidate"].to_numpy()
+    fisher = _information(settled, trials, design_row, drawn.repeat(len(candidates), axis=1), rng)
     fisher = fisher.reshape(_PRIOR_DRAWS, len(candidates), len(names), len(names)) * budget / _TRIALS_A_CANDIDATE
     weights = _best_weights(fisher, np.diag(_RIDGE / drawn.var(axis=1)), [names.index(n) for n in measure or names])
 
@@ -155,10 +155,10 @@ def _for_one(spec: Specification, design: pd.DataFrame) -> Study:
 
 
 def _information(
-    spec: Specification, trials: pd.DataFrame, profile: np.ndarray, link_values: np.ndarray, rng: np.random.Generator
+    spec: Specification, trials: pd.DataFrame, design_row: np.ndarray, link_values: np.ndarray, rng: np.random.Generator
 ) -> np.ndarray:
-    """`[profile, parameter, parameter]`, from playing the trials at `[parameter, profile]`."""
+    """`[design_row, parameter, parameter]`, from playing the trials at `[parameter, design_row]`."""
     bound, names = spec.bound, list(spec.free)
     natural = np.stack([bound.parameters[name].link.inverse(row) for name, row in zip(names, link_values, strict=True)])
-    played = Choices(play(bound, trials, Assigned(names, natural, profile), spec.fixed, rng))
-    return by_profile(likelihood_of(bound, played, profile, names, spec.fixed), link_values)[1]
+    played = Choices(play(bound, trials, Assigned(names, natural, design_row), spec.fixed, rng))
+    return likelihood_of(bound, played, design_row, names, spec.fixed).fisher(link_values)[1]

@@ -92,9 +92,12 @@ def _replicate(
     conditioned, result = refit(study, simulated, sampler, rng)
     regression, bound = conditioned.regression, conditioned.spec.bound
     truth = assign(bound, simulated.choices, simulated.truth)
-    scored = np.unique(np.linspace(0, len(regression.profiles) - 1, _MOST_PROFILES).astype(int))
-    profiles, trial = regression.profiles.iloc[scored], np.unique(regression.profile, return_index=True)[1][scored]
-    known = bound.complete(dict(zip(truth.names, truth.natural[:, truth.profile[trial]], strict=True)))
+    scored = np.unique(np.linspace(0, len(regression.design_rows) - 1, _MOST_PROFILES).astype(int))
+    design_rows, trial = (
+        regression.design_rows.iloc[scored],
+        np.unique(regression.design_row, return_index=True)[1][scored],
+    )
+    known = bound.complete(dict(zip(truth.names, truth.natural[:, truth.design_row[trial]], strict=True)))
     tables = []
     for k, name in enumerate(regression.parameters):
         link = bound.parameters[name].link
@@ -109,7 +112,7 @@ def _replicate(
             "parameter": name,
             "scale": link.name,
         }
-        draws = regression.link_values(result.draws, profiles, k)
+        draws = regression.link_values(result.draws, design_rows, k)
         below = (draws < true).mean(axis=(0, 1))
         tables.append(pd.DataFrame({**rows, "true": true}).join(describe(draws)).assign(below=below))
     ess = min(result.tables[name]["ess_bulk"].min() for name in ("population", "participants"))

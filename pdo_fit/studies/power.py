@@ -11,10 +11,10 @@ from scipy import stats
 from pdo_fit.data.choices import Choices
 from pdo_fit.errors import Finding, InputError, check_count
 from pdo_fit.model.conditioned import condition_on
-from pdo_fit.model.fisher import by_profile, by_unknown
+from pdo_fit.model.population import normal_prior
+from pdo_fit.model.priors import gaussian
 from pdo_fit.posterior.fit import Sampler
 from pdo_fit.posterior.summaries import describe, marked
-from pdo_fit.sampling.fisher_scoring import gaussian
 from pdo_fit.studies.folder import Key
 from pdo_fit.studies.parameter_recovery import CELL, refit
 from pdo_fit.studies.runner import Runner
@@ -38,7 +38,7 @@ class Power:
             95% interval (`lower`, `upper`), and the counts of `replicates`, `untrusted` and `failed`.
         needed: For each number of `trials`, the fewest `participants` that reach the `target`; empty past 2,000.
         formula: The parameter's formula.
-        spreads: The spreads between participants that were assumed, on the link scale.
+        spreads: The standard deviations between participants that were assumed, on the link scale.
         findings: What the design leaves fixed or confounded, and how many fits failed their checks.
     """
 
@@ -105,21 +105,19 @@ def _curve(sample: Scenario) -> Callable[[int], tuple[float, float]]:
     simulated, truth = sample.simulate(np.random.default_rng(0))
     conditioned = condition_on(sample.study.pilot.spec, Choices(simulated.choices))
     regression, j = conditioned.regression, sample.place
-    information = by_unknown(regression, *by_profile(conditioned.likelihood, regression.link_values(truth)))
-    within = (
-        information.personal
-        + np.eye(len(regression.personal)) / truth.spreads[regression.personal_spread].T[:, None] ** 2
-    )
+    information = conditioned.information(truth)
+    prior = normal_prior(regression, truth.sds)
+    within = information.individual + np.eye(len(regression.individual)) / prior.individual_sd[:, None] ** 2
     absorbed = information.cross.swapaxes(1, 2) @ np.linalg.solve(within, information.cross)
-    each = (information.shared - absorbed.sum(axis=0)) / _SAMPLE
-    centres, widths = gaussian([each.prior for each in regression.shared if each.prior])
+    each = (information.group_level - absorbed.sum(axis=0)) / _SAMPLE
+    centres, widths = gaussian(regression.coefficients)
     estimated = sum(each.parameter == sample.parameter for each in regression.coefficients)
 
     def at(n: int) -> tuple[float, float]:
         posterior = np.linalg.inv(n * each + np.diag(widths**-2))
-        mean = posterior[j] @ (n * each @ truth.shared + centres / widths**2) * np.sign(sample.size)
+        mean = posterior[j] @ (n * each @ truth.group_level + centres / widths**2) * np.sign(sample.size)
         scatter = np.sqrt(max(posterior[j] @ (n * each) @ posterior[j], 1e-300))
-        # The spreads have to be estimated too, which Student's t allows for.
+        # The standard deviations have to be estimated too, which Student's t allows for.
         error, freedom = np.sqrt(posterior[j, j]), max(n - estimated, 1)
         return error, float(stats.nct.sf(stats.t.ppf(0.975, freedom) * error / scatter, freedom, mean / scatter))
 
@@ -131,7 +129,7 @@ def _replicate(
 ) -> pd.DataFrame:
     scenario = cells[key[0], key[1]]
     _, result = refit(scenario.study, scenario.simulate(rng)[0], sampler, rng)
-    effect = describe(result.draws.shared[..., [scenario.place]])
+    effect = describe(result.draws.group_level[..., [scenario.place]])
     excludes = effect["lower"] > 0 if scenario.size > 0 else effect["upper"] < 0
     return effect.assign(found=excludes & result.trustworthy, trusted=result.trustworthy)
 

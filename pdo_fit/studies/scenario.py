@@ -12,8 +12,8 @@ import pandas as pd
 from pdo_fit.errors import InputError, require_known
 from pdo_fit.model.design_matrices import build_regression
 from pdo_fit.model.formulas import parse_formula
-from pdo_fit.model.hierarchy import from_standard
-from pdo_fit.model.regression import PARTICIPANT, Draw, Regression, Spread
+from pdo_fit.model.population import draw_standard_effects, from_standard
+from pdo_fit.model.regression import PARTICIPANT, Draw, Regression, StandardDeviation
 from pdo_fit.model.specification import Free, Specification
 from pdo_fit.simulation.study import Simulation, Study, from_draw
 from pdo_fit.studies.sizes import resized
@@ -43,22 +43,23 @@ class Scenario:
         coefficients = enumerate(self.study.pilot.regression.coefficients)
         terms = {each.term: j for j, each in coefficients if each.parameter == self.parameter and each.column}
         matches = [term for term in terms if self.term in (term, _without_levels(term))]
-        require_known([self.term] * (len(matches) != 1), terms, f"term of {self.parameter}")
+        if len(matches) != 1:
+            require_known([self.term], terms, f"term of {self.parameter}")
         return terms[matches[0]]
 
     @cached_property
     def assumed(self) -> dict[str, float]:
-        """Each spread, as `beta` or `beta:drug`."""
-        spreads = self.study.pilot.regression.spreads
+        """Each standard deviation, as `beta` or `beta:drug`."""
+        spreads = self.study.pilot.regression.sds
         require_known(self.spreads, dict.fromkeys(map(_name, spreads)), "spread")
         return {_name(each): float(self.spreads.get(_name(each), each.prior.scipy.median())) for each in spreads}
 
     def truth(self, regression: Regression, rng: np.random.Generator) -> Draw:
-        coefficients = np.array([each.prior.scipy.median() for each in regression.shared if each.prior])
+        coefficients = np.array([each.prior.scipy.median() for each in regression.group_level if each.prior])
         coefficients[self.place] = self.size
-        spreads = np.array([self.assumed[_name(each)] for each in regression.spreads])
+        spreads = np.array([self.assumed[_name(each)] for each in regression.sds])
         factors = [np.eye(len(block.members)) for block in regression.blocks]
-        effects = rng.standard_normal(regression.personal_spread.shape)
+        effects = draw_standard_effects(rng, regression.individual_sd_index.shape)
         return from_standard(regression, coefficients, effects[:0], spreads, factors, np.zeros(0), effects)
 
     def simulate(self, rng: np.random.Generator) -> tuple[Simulation, Draw]:
@@ -72,8 +73,8 @@ def _without_levels(term: str) -> str:
     return re.sub(r"\[[^]]*\]", "", term)
 
 
-def _name(spread: Spread) -> str:
-    return spread.parameter + f":{_without_levels(spread.term)}" * (spread.term != "Intercept")
+def _name(sd: StandardDeviation) -> str:
+    return sd.parameter if sd.term == "Intercept" else f"{sd.parameter}:{_without_levels(sd.term)}"
 
 
 def scenario(study: Study, effect: str, within: bool, spreads: Mapping[str, float]) -> Scenario:
@@ -102,7 +103,9 @@ def scenario(study: Study, effect: str, within: bool, spreads: Mapping[str, floa
     varying = [group for formula in formulas for group in formula.varying]
     if any(formula.separate for formula in formulas) or any(group.grouping != (PARTICIPANT,) for group in varying):
         raise InputError("Power is for formulas whose only grouping is (…|participant). Simplify the model for it.")
-    sloped = {variable.column for group in varying for each in group.terms for variable in each} | set(own * within)
+    sloped = {variable.column for group in varying for each in group.terms for variable in each}
+    if within:
+        sloped.update(own)
     given = {"trial", *design.columns, *([] if people is None else people.columns)}
     absent = [n for n in dict.fromkeys(v.column for formula in formulas for v in formula.variables) if n not in given]
     if inside := [name for name in absent if name in sloped]:

@@ -14,6 +14,7 @@ from pdo_fit.files import to_csv
 from pdo_fit.posterior import fingerprints
 from pdo_fit.posterior.fit import Sampler
 from pdo_fit.posterior.records import declaration
+from pdo_fit.simulation.schedule import session_order
 from pdo_fit.simulation.study import Study
 
 Sizes = int | Sequence[int] | None
@@ -51,8 +52,7 @@ def resized(design: pd.DataFrame, trials: int) -> pd.DataFrame:
         return design.assign(repeats=repeats.groupby(who).transform(apportion, trials))
     if trials > length(design):
         raise InputError(f"The design is a schedule of {length(design):,} trials, so it cannot give {trials:,}.")
-    sessions = pd.factorize(design["session"])[0] if "session" in design else np.zeros(len(design))
-    ordered = design.iloc[np.lexsort([design["trial"], sessions])]
+    ordered = design.iloc[np.lexsort([design["trial"], session_order(design)])]
     return ordered.groupby(who, sort=False).head(trials)
 
 

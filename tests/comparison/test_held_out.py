@@ -39,7 +39,7 @@ def test_equal_weights_are_reliable_and_too_few_draws_are_not():
 
 def test_trials_match_arviz_on_the_expanded_trials():
     trials, draws = study(), exact().draws()
-    beta = np.exp(draws.shared + draws.personal[:, :, 0])
+    beta = np.exp(draws.group_level + draws.individual[:, :, 0])
     expanded = by_hand(trials, beta[..., exact().who])
     groups = {
         "posterior": xr.Dataset({"beta": (("chain", "draw", "participant"), beta)}),

@@ -36,7 +36,7 @@ def r_matrix(names):
 
 
 def our_matrix(regression, unknowns):
-    rows = regression.profiles.iloc[regression.profile[CELLS]]
+    rows = regression.design_rows.iloc[regression.design_row[CELLS]]
     return np.column_stack([column_values(each.column, rows) for each in unknowns])
 
 
@@ -46,10 +46,10 @@ def within(one, other):
 
 def correlated_sets(regression):
     """Each set's grouping and effects. An effect outside every block is a set of its own."""
-    effects = [each for each in (*regression.personal, *regression.shared) if each.grouping]
+    effects = [each for each in (*regression.individual, *regression.group_level) if each.grouping]
     sets = {(each.grouping, each.term): [each] for each in effects}
     for block in regression.blocks:
-        unknowns = regression.personal if block.grouping == "participant" else regression.shared
+        unknowns = regression.individual if block.grouping == "participant" else regression.group_level
         members = [unknowns[places[0]] for places in block.members]
         sets = {name: each for name, each in sets.items() if name not in [(m.grouping, m.term) for m in members]}
         sets[block.grouping, members[0].term] = members

@@ -48,7 +48,7 @@ def test_it_averages_the_terms_of_each_trial_and_draw(task, agent, parameters, d
                 values = dict(
                     zip(
                         conditioned.regression.parameters,
-                        natural[:, conditioned.regression.profile[trial]],
+                        natural[:, conditioned.regression.design_row[trial]],
                         strict=True,
                     )
                 )

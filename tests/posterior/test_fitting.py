@@ -25,7 +25,7 @@ def fit():
 @pytest.fixture(scope="module")
 def by_quadrature():
     draws = exact().draws(4000)
-    return draws.shared[0] + draws.personal[0, :, 0]
+    return draws.group_level[0] + draws.individual[0, :, 0]
 
 
 def log_betas(fit):
@@ -63,8 +63,8 @@ def test_chains_go_on_to_the_ess_asked_for(fit):
 
 def test_a_second_data_set_of_the_design_is_not_traced_again(fit, monkeypatch):
     design = pd.DataFrame({"can_ask": [1, 0], "repeats": [24, 8]})
-    other, traces, play = choices(people(8, beta=0.3), design, TASK, seed=5), [], PolicyFn.play
-    monkeypatch.setattr(PolicyFn, "play", lambda *args: traces.append(args) or play(*args))
+    other, traces, play = choices(people(8, beta=0.3), design, TASK, seed=5), [], PolicyFn.solve
+    monkeypatch.setattr(PolicyFn, "solve", lambda *args: traces.append(args) or play(*args))
     pf.Model(pf.tasks.cue_bandit(), parameters=ONLY_BETA).fit(other, seed=3, progress=False)
     assert not traces
     MODEL.log_likelihood(other.head(7))
@@ -75,7 +75,7 @@ def test_a_second_data_set_of_the_design_is_not_traced_again(fit, monkeypatch):
 def test_vectorised_chains_match_quadrature(by_quadrature):
     rng = np.random.default_rng(0)
     draws = nuts.sample(whiten(setup_of(study())), rng, 4, 1000, 300, 0.8, lambda done: None, vectorised=True).draws
-    means = (draws.shared + draws.personal[:, :, 0]).mean(axis=(0, 1))
+    means = (draws.group_level + draws.individual[:, :, 0]).mean(axis=(0, 1))
     assert (np.abs(means - by_quadrature.mean(axis=0)) < 0.1 * by_quadrature.std(axis=0)).all()
 
 

@@ -157,7 +157,7 @@ def test_a_fit_is_read_through_the_defaults_of_what_is_newer(monkeypatch):
         storage, "Sampler", make_dataclass("Sampler", [("thin", int, 1)], bases=(Sampler,), frozen=True)
     )
     result = storage.load(STORED / "fit.nc")
-    assert result.draws.weights.shape == (*result.draws.shared.shape[:2], 0)
+    assert result.draws.weights.shape == (*result.draws.group_level.shape[:2], 0)
     assert result.about["sampler"]["thin"] == 1
 
 

@@ -38,6 +38,7 @@ def test_recovery_over_a_grid_is_scored_from_its_estimates(tmp_path):
     assert len(own) == 80
     assert table.loc[(8, 160), "rmse"] == pytest.approx(np.sqrt(np.mean((own["mean"] - own["true"]) ** 2)))
     assert table.loc[(8, 160), "rmse"] < table.loc[(8, 10), "rmse"]
-    assert table["coverage"].mean() == pytest.approx(0.95, abs=0.05)
+    # Intervals that are too wide cover everything. The bound is 2.7 standard errors above 95%, for these 240.
+    assert 0.90 <= table["coverage"].mean() <= 0.99
     result.report(tmp_path / "report.html")
     assert (tmp_path / "report.html").read_text(encoding="utf-8").count("<img") >= 4

@@ -1,0 +1,84 @@
+"""`Chooser`: an agent's policies in trials that are yet to be played. They are those that the likelihood scores."""
+
+from collections.abc import Mapping, Sequence
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from jaxtyping import Bool, Float, Int
+
+from pdo_fit.agents.bound import BoundAgent
+from pdo_fit.agents.learners.scan import TrialData, TrialPosterior, fresh
+from pdo_fit.agents.learners.state import LearnerState
+from pdo_fit.jit import jit
+from pdo_fit.likelihood.grouping import group_trials
+from pdo_fit.likelihood.policies import PolicyFn, TrialGroups, log_policy
+from pdo_fit.likelihood.unforeseen import unforeseen
+
+
+class Turn(NamedTuple):
+    """The policies of trials that are played together."""
+
+    policy: Float[np.ndarray, "node action group"]
+    available: Bool[np.ndarray, "node action group"]
+    group: Int[np.ndarray, " trial"]
+
+    def at(self, trials: np.ndarray, nodes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The actions' probabilities in some trials, each at its node, and whether they are on offer."""
+        return self.policy[nodes, :, self.group[trials]], self.available[nodes, :, self.group[trials]]
+
+
+class Chooser:
+    """`natural` is `[parameter, row]`, and `design_row` is each trial's row."""
+
+    def __init__(
+        self,
+        bound: BoundAgent,
+        trials: pd.DataFrame,
+        varying: Sequence[str],
+        natural: np.ndarray,
+        design_row: np.ndarray,
+        fixed: Mapping[str, float],
+    ) -> None:
+        self._policy_fn, self._groups, self._group = group_trials(
+            bound, trials, design_row, varying, fixed, as_fitted=False
+        )
+        self.graph, self._natural = self._policy_fn.graph, natural
+        self._memory: LearnerState | None = None
+
+    def all_at_once(self) -> Turn:
+        """For trials that do not depend on each other."""
+        return self._turn(self._groups, self._group)
+
+    def in_turn(self, trials: np.ndarray, previous: Int[np.ndarray, "step run"] | None) -> Turn:
+        """For the next trial of each run. `previous` are the choices of the trial before, if stickiness needs them."""
+        groups = self._groups.take(self._group[trials])._replace(previous=previous)
+        if self._policy_fn.bound.learns and self._memory is None:
+            self._memory = _fresh(self._policy_fn, self._natural, groups)
+        return self._turn(groups, np.arange(len(trials)))
+
+    def learn(self, trials: np.ndarray, record: TrialData) -> None:
+        """From what happened in the latest trial of each run."""
+        groups = self._groups.take(self._group[trials])
+        self._memory = _learned(self._policy_fn, self._natural, groups, self._memory, record)
+
+    def ruled_out(self, actions: np.ndarray, seen: np.ndarray) -> bool:
+        """Whether any move follows something that the agent was sure could not happen."""
+        return bool(unforeseen(self._policy_fn, self._groups, self._group, actions, seen, self._natural).any())
+
+    def _turn(self, groups: TrialGroups, group: np.ndarray) -> Turn:
+        logs = np.asarray(log_policy(self._policy_fn, self._natural, groups, self._memory))
+        return Turn(np.exp(logs), self._policy_fn.available(groups), group)
+
+
+@partial(jit, static_argnums=0)
+def _fresh(policy_fn: PolicyFn, natural: np.ndarray, groups: TrialGroups) -> LearnerState:
+    return fresh(policy_fn.bound, policy_fn.graph, policy_fn.values(natural, groups), len(groups.design_row))
+
+
+@partial(jit, static_argnums=0)
+def _learned(
+    policy_fn: PolicyFn, natural: np.ndarray, groups: TrialGroups, memory: LearnerState, record: TrialData
+) -> LearnerState:
+    return TrialPosterior(policy_fn.bound, policy_fn.graph, policy_fn.values(natural, groups), memory, record).learned()

@@ -1,0 +1,175 @@
+"""The hierarchical prior: the population that random effects are drawn from.
+
+Correlated effects are `sds * (L @ z)`, where `L` is the Cholesky factor of their correlations and has an LKJ prior. The
+population's shape is the distribution of `z`. It is stated here alone: for NumPyro (`standard_effects`), for NumPy
+(`draw_standard_effects`) and as a density (`Population.log_density`). The precision and `normal_prior` only steer
+searches and proposals, and serve for any shape.
+"""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+import numpyro.distributions as dist
+from jax.scipy.linalg import solve_triangular
+from jaxtyping import Float
+
+from pdo_fit.model.priors import gaussian
+from pdo_fit.model.regression import PARTICIPANT, Block, Draw, Regression
+from pdo_fit.planning.numerics import namespace
+from pdo_fit.pomdp.parameters import Array
+
+LKJ_CONCENTRATION = 2.0
+
+
+def standard_effects(shape: tuple[int, ...]) -> dist.Distribution:
+    return dist.Normal().expand(shape).to_event(len(shape))
+
+
+def draw_standard_effects(rng: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
+    return rng.standard_normal(shape)
+
+
+class Population(NamedTuple):
+    """Of a vector of effects. The axes after `effect` count draws and a grouping's levels, and broadcast."""
+
+    precision: Float[Array, "effect effect ..."]
+    log_scale: Float[Array, "..."]  # half the log-determinant of the covariance
+
+    def log_density(self, effects: Float[Array, "effect ..."]) -> Float[Array, "..."]:
+        squared_distance = (self.precision * effects[:, None] * effects).sum(axis=(0, 1))
+        return -squared_distance / 2 - self.log_scale - len(effects) * np.log(2 * np.pi) / 2
+
+
+def _population(sds: Float[Array, "effect ... level"], blocks: Sequence[tuple[np.ndarray, Array]]) -> Population:
+    """Each block is the places of some correlated effects, and their Cholesky factor `[..., effect, effect]`."""
+    xp, identity = namespace(sds), np.eye(len(sds))
+    inverse_correlation, log_scale = (
+        identity.reshape((1,) * (sds.ndim - 2) + identity.shape),
+        xp.log(sds).sum(0),
+    )
+    for places, factor in blocks:
+        own = np.eye(len(places))
+        root = np.linalg.inv(factor) if xp is np else solve_triangular(factor, own, lower=True)
+        change = root.swapaxes(-1, -2) @ root - own
+        inverse_correlation = inverse_correlation + identity[places].T @ change @ identity[places]
+        log_scale = log_scale + xp.log(factor.diagonal(axis1=-2, axis2=-1)).sum(axis=-1, keepdims=True)
+    effects_first = namespace(inverse_correlation).moveaxis(inverse_correlation, (-2, -1), (0, 1))
+    return Population(effects_first[..., None] / (sds[:, None] * sds), log_scale)
+
+
+def of_participants(
+    blocks: Sequence[Block], factors: Sequence[Array], sds: Float[Array, "effect ... participant"]
+) -> Population:
+    """The population of the participants' random effects. `factors` are those of the `blocks`."""
+    pairs = zip(blocks, factors, strict=True)
+    return _population(
+        sds, [(np.ravel(each.members), factor) for each, factor in pairs if each.grouping == PARTICIPANT]
+    )
+
+
+def of_draws(regression: Regression, draws: Draw) -> Population:
+    """`of_participants` for draws along one leading axis."""
+    factors, start = [], 0
+    for block in regression.blocks:
+        below, above = np.tril_indices(len(block.members), -1)
+        matrix = np.tile(np.eye(len(block.members)), (len(draws.sds), 1, 1))
+        matrix[:, below, above] = matrix[:, above, below] = draws.correlations[:, start : start + len(below)]
+        factors.append(np.linalg.cholesky(matrix))
+        start += len(below)
+    return of_participants(regression.blocks, factors, draws.sds[:, regression.individual_sd_index].swapaxes(0, 1))
+
+
+def log_density_of_groupings(
+    blocks: Sequence[Block], factors: Sequence[Array], group_level: Array, sds: Array
+) -> Float[Array, ""]:
+    """Of the effects of groupings such as litter. They are the last of `group_level`, and each has one of `sds`."""
+    first, total = len(group_level) - len(sds), 0.0
+    alone = np.arange(len(sds))
+    for block, factor in zip(blocks, factors, strict=True):
+        if block.grouping != PARTICIPANT:
+            places = np.array(block.members) - first
+            population = _population(sds[places], [(np.arange(len(places)), factor)])
+            total += population.log_density(group_level[first + places]).sum()
+            alone = np.setdiff1d(alone, places)
+    if len(alone):
+        total += _population(sds[None, alone], []).log_density(group_level[None, first + alone]).sum()
+    return total
+
+
+class NormalPrior(NamedTuple):
+    """Independent normals that stand for the priors of all effects, in searches for a mode."""
+
+    group_level_mean: Float[np.ndarray, " group_level"]
+    group_level_sd: Float[np.ndarray, " group_level"]
+    individual_mean: Float[np.ndarray, "participant individual"]
+    individual_sd: Float[np.ndarray, "participant individual"]
+
+
+def normal_prior(regression: Regression, sds: np.ndarray) -> NormalPrior:
+    """Given the populations' standard deviations. Correlations are left out."""
+    has_prior = np.array([each.prior is not None for each in regression.group_level], bool)
+    group_level_mean, group_level_sd = np.zeros((2, len(has_prior)))
+    group_level_mean[has_prior], group_level_sd[has_prior] = gaussian(regression.coefficients)
+    group_level_sd[~has_prior] = sds[regression.group_level_sd_index]
+
+    n_random = len(regression.individual_sd_index)
+    individual_mean, individual_sd = np.zeros((2, len(regression.participants), len(regression.individual)))
+    individual_sd[:, :n_random] = sds[regression.individual_sd_index].T
+    individual_mean[:, n_random:], individual_sd[:, n_random:] = gaussian(regression.separate)
+    return NormalPrior(group_level_mean, group_level_sd, individual_mean, individual_sd)
+
+
+def correlation_prior(size: int) -> dist.Distribution:
+    """Of the Cholesky factor of `size` effects' correlations."""
+    return dist.LKJCholesky(size, LKJ_CONCENTRATION, validate_args=False)
+
+
+def draw_correlation_factor(rng: np.random.Generator, size: int, shape: tuple[int, ...]) -> np.ndarray:
+    # The correlations of a Wishart matrix with size + 2 * concentration - 1 degrees of freedom are LKJ. Bartlett's
+    # decomposition gives its Cholesky factor.
+    factor = np.tril(rng.standard_normal((*shape, size, size)), -1)
+    freedom = size + 2 * LKJ_CONCENTRATION - 1 - np.arange(size)
+    factor += np.eye(size) * np.sqrt(rng.chisquare(freedom, (*shape, size)))[..., None]
+    return factor / np.linalg.norm(factor, axis=-1, keepdims=True)
+
+
+def from_standard(
+    regression: Regression,
+    coefficients: Array,
+    separate: Array,
+    sds: Array,
+    factors: Sequence[Array],
+    group_level: Array,
+    individual: Array,
+) -> Draw:
+    """A draw, from standardised effects and each block's Cholesky factor of correlations."""
+    xp = namespace(sds, group_level, individual)
+    first = len(regression.coefficients)
+    for block, factor in zip(regression.blocks, factors, strict=True):
+        if block.grouping == PARTICIPANT:
+            rows = np.ravel(block.members)
+            individual = _put(individual, (..., rows, slice(None)), factor @ individual[..., rows, :])
+        else:
+            places = np.array(block.members) - first
+            group_level = _put(group_level, (..., places), factor @ group_level[..., places])
+    return Draw(
+        xp.concatenate([coefficients, group_level * sds[..., regression.group_level_sd_index]], axis=-1),
+        xp.concatenate([individual * sds[..., regression.individual_sd_index], separate], axis=-2),
+        sds,
+        xp.concatenate([sds[..., :0], *map(lower_triangle, factors)], axis=-1),
+    )
+
+
+def lower_triangle(factor: Array) -> Array:
+    """The correlations that a Cholesky factor stands for, in the order of `Draw.correlations`."""
+    return (factor @ factor.swapaxes(-1, -2))[(..., *np.tril_indices(factor.shape[-1], -1))]
+
+
+def _put(array: Array, index: Any, values: Array) -> Array:
+    if isinstance(array, jax.Array):
+        return array.at[index].set(values)
+    array = array.copy()
+    array[index] = values
+    return array
