@@ -41,6 +41,12 @@ class Comparison:
             they follow it.
         trials: Each left-out trial's `elpd` and `pareto_k` under each model.
         findings: What casts doubt on the comparison, the gravest first.
+
+    Example:
+        >>> fit = pf.load("fit.nc")  # saved in the example of `Fit`
+        >>> comparison = pf.compare({"one": fit, "same": fit})
+        >>> float(comparison.table["elpd_diff"].abs().min())
+        0.0
     """
 
     verdict: str

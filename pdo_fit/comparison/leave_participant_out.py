@@ -82,7 +82,7 @@ class _Proposal:
 
     def __init__(self, conditioned: ConditionedModel, draws: Draw) -> None:
         self.regression = regression = conditioned.regression
-        self.mean = Draw(*(leaf.mean(axis=0) for leaf in draws))
+        self.mean = draws.mean(axis=0)
         self.information = conditioned.information(self.mean)
         self.separate = gaussian(regression.separate)
 

@@ -1,4 +1,4 @@
-"""Random-effects model selection: each participant follows one of the models, drawn with effect frequencies.
+"""Random-effects model selection: each participant follows one of the models, drawn with unknown frequencies.
 
 The frequencies have a flat Dirichlet prior. Their posterior is a mixture of Dirichlets, one for each *tally* of how
 many participants follow each model, and is worked out as such. The usual variational scheme takes a single Dirichlet

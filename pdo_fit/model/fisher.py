@@ -24,11 +24,9 @@ def by_effect(regression: Regression, score: np.ndarray, fisher: np.ndarray) -> 
     n_rows, n_people = len(regression.design_rows), len(regression.participants)
     total = summing(regression.design_rows["who"].to_numpy(), n_people)
     group_level = regression.design.group_level.T
-    individual = (
-        np.ones((n_rows, len(regression.individual)))
-        if regression.design.individual is None
-        else regression.design.individual.T
-    )
+    individual = np.ones((n_rows, len(regression.individual)))
+    if regression.design.individual is not None:
+        individual = regression.design.individual.T
     of_group_level, of_individual = (owner.argmax(axis=0) for owner in regression.owners)
 
     def individual_rows(design: np.ndarray, of: np.ndarray) -> np.ndarray:
@@ -37,9 +35,8 @@ def by_effect(regression: Regression, score: np.ndarray, fisher: np.ndarray) -> 
 
     among_group_level = np.zeros((len(of_group_level), len(of_group_level)))
     for k in set(of_group_level):
-        among_group_level[of_group_level == k] = group_level[:, of_group_level == k].T @ (
-            fisher[:, k, of_group_level] * group_level
-        )
+        own = of_group_level == k
+        among_group_level[own] = group_level[:, own].T @ (fisher[:, k, of_group_level] * group_level)
     return Information(
         among_group_level,
         individual_rows(group_level, of_group_level),

@@ -26,24 +26,13 @@ def numpyro_model(conditioned: ConditionedModel) -> Draw:
     def standard(name: str, *shape: int) -> Array:
         return numpyro.sample(name, population.standard_effects(shape)) if all(shape) else jnp.zeros(shape)
 
-    coefficients = [
-        numpyro.sample(
-            f"{each.parameter}_effect[{each.term}]" if each.column else f"{each.parameter}_mean", each.prior.numpyro
-        )
-        for each in regression.group_level
-        if each.prior
-    ]
+    coefficients = [numpyro.sample(each.site, each.prior.numpyro) for each in regression.group_level if each.prior]
     separate = [
         numpyro.sample(f"{each.parameter}_separate", each.prior.numpyro.expand((n_people,)).to_event(1))
         for each in regression.individual
         if each.prior
     ]
-    sds = [
-        numpyro.sample(
-            f"{each.parameter}_sd" if each.is_plain else f"{each.parameter}_effect_sd[{each.label}]", each.prior.numpyro
-        )
-        for each in regression.sds
-    ]
+    sds = [numpyro.sample(each.site, each.prior.numpyro) for each in regression.sds]
     factors = [
         numpyro.sample(f"correlation_factor_{i}", population.correlation_prior(len(block.members)))
         for i, block in enumerate(regression.blocks)

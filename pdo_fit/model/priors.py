@@ -4,6 +4,7 @@ import ast
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import jax
@@ -69,6 +70,10 @@ class Prior:
     @property
     def scipy(self) -> Any:
         return FAMILIES[self.family][1](*self.args)
+
+    @cached_property
+    def quartiles(self) -> np.ndarray:
+        return self.scipy.ppf([0.25, 0.5, 0.75])
 
     @property
     def numpyro(self) -> dist.Distribution:
@@ -164,7 +169,7 @@ class PriorVector:
 
 def gaussian(owners: Sequence[Any]) -> tuple[np.ndarray, np.ndarray]:
     """The centres and widths of normals with the same quartiles as each owner's `prior`."""
-    low, middle, high = np.reshape([each.prior.scipy.ppf([0.25, 0.5, 0.75]) for each in owners], (-1, 3)).T
+    low, middle, high = np.reshape([each.prior.quartiles for each in owners], (-1, 3)).T
     return middle, (high - low) / _QUARTILES
 
 

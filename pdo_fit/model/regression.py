@@ -35,6 +35,11 @@ class Effect(NamedTuple):
     grouping: str = ""
     level: str = ""
 
+    @property
+    def site(self) -> str:
+        """A coefficient's name in the NumPyro model."""
+        return f"{self.parameter}_effect[{self.term}]" if self.column else f"{self.parameter}_mean"
+
 
 class StandardDeviation(NamedTuple):
     parameter: str
@@ -51,6 +56,11 @@ class StandardDeviation(NamedTuple):
     @property
     def label(self) -> str:
         return f"{self.term}|{self.over}"
+
+    @property
+    def site(self) -> str:
+        """Its name in the NumPyro model."""
+        return f"{self.parameter}_sd" if self.is_plain else f"{self.parameter}_effect_sd[{self.label}]"
 
     @property
     def is_plain(self) -> bool:
@@ -91,6 +101,10 @@ class Draw(NamedTuple):
         picked = np.divmod(np.unique(np.linspace(0, chains * draws - 1, most).astype(int)), draws)
         return Draw(*(leaf[picked] for leaf in self))
 
+    def mean(self, axis: int | tuple[int, ...] = (0, 1)) -> "Draw":
+        """Over the leading axes `[chain, draw]`, or others."""
+        return Draw(*(leaf.mean(axis=axis) for leaf in self))
+
     def at(self, *index: int | slice) -> "Draw":
         return Draw(*(leaf[index] for leaf in self))
 
@@ -124,8 +138,8 @@ class Regression:
     group_level: tuple[Effect, ...]
     individual: tuple[Effect, ...]
     sds: tuple[StandardDeviation, ...]
-    group_level_sd_index: np.ndarray  # [group_level effect]: its standard deviation
-    individual_sd_index: np.ndarray  # [random effect, participant]: its standard deviation
+    group_level_sd_index: Int[np.ndarray, " random_effect"]  # each one's place in `sds`
+    individual_sd_index: Int[np.ndarray, "random_effect participant"]
     blocks: tuple[Block, ...]
 
     @property
@@ -159,7 +173,7 @@ class Regression:
         return self.design_of(self.design_rows)
 
     def design_of(self, design_rows: pd.DataFrame) -> DesignMatrices:
-        """The design of any design rows. A grouping's level that the fit has not seen has no effect."""
+        """The matrices of any design rows. A grouping's level that the fit has not seen has no effect."""
 
         def matrix(effects: tuple[Effect, ...]) -> np.ndarray:
             rows = np.zeros((len(effects), len(design_rows)))

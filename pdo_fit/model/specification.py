@@ -24,6 +24,10 @@ class Free:
         effects: The prior of every other coefficient.
         sd: The prior of every standard deviation.
         sd_by: A between-participant factor. Participants' standard deviations then differ by its levels.
+
+    Example:
+        >>> beta = pf.Free("1 + drug + (1 + drug|participant)", effects="Normal(0, 0.5)")
+        >>> model = pf.Model(pf.tasks.cue_bandit(), parameters={"beta": beta})
     """
 
     formula: str = "1 + (1|participant)"

@@ -29,7 +29,7 @@ from pdo_fit.model.priors import Prior
 from pdo_fit.model.regression import Draw, Effect, Regression, predict
 from pdo_fit.posterior.budget import counted
 from pdo_fit.posterior.contrasts import contrast_weights
-from pdo_fit.sampling.fisher_scoring import newton_step, posterior_mean
+from pdo_fit.sampling.fisher_scoring import newton_step
 
 CONTRAST = ["parameter", "predictor", "level", "reference", "given"]
 COLUMNS = ["freed", "gain", "favoured", *CONTRAST, "shift", "shift_in_sd"]
@@ -63,7 +63,7 @@ def alternatives(
     weights = contrast_weights(conditioned)
     sd = (np.concatenate(draws.group_level) @ weights.T).std(axis=0)
     centres = link_centres(conditioned.spec, conditioned.data.table)
-    mean = posterior_mean(draws)
+    mean = draws.mean()
     fitted = _climb(conditioned.likelihood, conditioned.regression, mean, mean.group_level, mean.individual.T, {})
 
     tables, likelihoods = [], _likelihoods(conditioned, fixed)

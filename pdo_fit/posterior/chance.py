@@ -11,7 +11,6 @@ from scipy import stats
 from pdo_fit.errors import Finding, listed
 from pdo_fit.model.conditioned import ConditionedModel
 from pdo_fit.model.regression import Draw
-from pdo_fit.sampling.fisher_scoring import posterior_mean
 
 _LEVEL = 0.01  # of the likelihood-ratio test of a participant against guessing
 # A short session cannot beat chance whoever plays it. So a participant is named only if those who do beat it would, on
@@ -22,7 +21,7 @@ _CLEARLY = 5
 def against_chance(conditioned: ConditionedModel, draws: Draw) -> pd.DataFrame:
     """For each participant: their `choices`, the fitted model's `gain` over guessing in nats, and `at_chance`."""
     regression, likelihood, made = conditioned.regression, conditioned.likelihood, conditioned.likelihood.decisions
-    logs = likelihood.by_decision(regression.link_values(posterior_mean(draws)))
+    logs = likelihood.by_decision(regression.link_values(draws.mean()))
     who = regression.design_rows["who"].to_numpy()[regression.design_row[made.trial]]
     n_people = len(regression.participants)
     choices = np.bincount(who, minlength=n_people)

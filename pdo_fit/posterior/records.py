@@ -7,6 +7,7 @@ from pdo_fit.agents.bound import bind
 from pdo_fit.agents.registry import AGENTS, BUILT_IN
 from pdo_fit.data.choices import Choices
 from pdo_fit.errors import InputError
+from pdo_fit.likelihood.format_1 import of_first_trial
 from pdo_fit.model.conditioned import ConditionedModel, condition_on
 from pdo_fit.model.regression import Regression
 from pdo_fit.model.specification import Free, Specification
@@ -58,9 +59,7 @@ def declaration(conditioned: ConditionedModel) -> dict[str, Any]:
         },
     }
     if spec.format_1:
-        described["task"]["fingerprint"], described["model"]["fingerprint"] = fingerprints_1.of_first_trial(
-            conditioned.likelihood
-        )
+        described["task"]["fingerprint"], described["model"]["fingerprint"] = of_first_trial(conditioned.likelihood)
         described["model"]["format_1"] = True
     return described
 
@@ -78,7 +77,7 @@ def _priors(regression: Regression) -> list[dict[str, str]]:
 
 
 def restore(result: Result, task: Task | None) -> ConditionedModel:
-    """The setup behind a stored result. A task of the user's own has to be given, and such an agent registered."""
+    """The model behind a stored result. A task of the user's own has to be given, and such an agent registered."""
     stored, model = result.about["task"], result.about["model"]
     if model["agent"] not in AGENTS:
         raise InputError(

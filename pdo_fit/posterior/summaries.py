@@ -124,18 +124,9 @@ def named_draws(conditioned: ConditionedModel, draw: Draw) -> xr.Dataset:
         ]
         scalars += [("sd", draw.sds[..., m]) for m, each in sds.items() if each.is_plain]
         found += [(f"{name}_{role}", xr.DataArray(values, dims=SAMPLE)) for role, values in scalars]
-        add(
-            f"{name}_effect",
-            draw.group_level,
-            f"{name}_term",
-            {e.term: j for j, e in group_level.items() if e.prior and e.column},
-        )
-        add(
-            f"{name}_effect_sd",
-            draw.sds,
-            f"{name}_spread",
-            {e.label: m for m, e in sds.items() if not e.is_plain},
-        )
+        slopes = {e.term: j for j, e in group_level.items() if e.prior and e.column}
+        add(f"{name}_effect", draw.group_level, f"{name}_term", slopes)
+        add(f"{name}_effect_sd", draw.sds, f"{name}_spread", {e.label: m for m, e in sds.items() if not e.is_plain})
         levels = {f"{e.term}|{e.grouping}[{e.level}]": j for j, e in group_level.items() if not e.prior}
         add(f"{name}_group_effect", draw.group_level, f"{name}_level", levels)
     pairs = {

@@ -22,11 +22,6 @@ class GaussianApproximation(NamedTuple):
     sd_error: np.ndarray  # [sd]: roughly its posterior standard deviation
 
 
-def posterior_mean(draws: Draw) -> Draw:
-    """Of draws with the leading axes `[chain, draw]`."""
-    return Draw(*(leaf.mean(axis=(0, 1)) for leaf in draws))
-
-
 def approximation_at_mode(conditioned: ConditionedModel) -> GaussianApproximation:
     regression = conditioned.regression
     n_people = len(regression.participants)
@@ -69,13 +64,11 @@ def approximation_at_mode(conditioned: ConditionedModel) -> GaussianApproximatio
 def approximation_from_draws(conditioned: ConditionedModel, draws: Draw) -> GaussianApproximation:
     """From a first run's `[chain, draw]`. Near-perfect choosers have a mode that says little of their posterior."""
     flat = draws.thinned(_AVERAGED)
-    points = (
-        conditioned.likelihood.fisher(conditioned.regression.link_values(flat.at(i)))
-        for i in range(len(flat.group_level))
-    )
+    regression, count = conditioned.regression, len(flat.sds)
+    points = (conditioned.likelihood.fisher(regression.link_values(flat.at(i))) for i in range(count))
     totals = reduce(lambda one, other: (one[0] + other[0], one[1] + other[1]), points)
-    information = by_effect(conditioned.regression, *(total / len(flat.group_level) for total in totals))
-    centre = Draw(*(leaf.mean(axis=0) for leaf in flat))
+    information = by_effect(regression, *(total / count for total in totals))
+    centre = flat.mean(axis=0)
     return GaussianApproximation(information, centre, np.maximum(flat.sds.std(axis=0), 0.05 * centre.sds))
 
 
@@ -97,15 +90,10 @@ def newton_step(
     within = np.linalg.inv(information.individual + np.eye(individual.shape[1]) / individual_sd[:, None] ** 2)
     pull = information.individual_score - individual / individual_sd**2
     carried = within @ information.cross
-    schur = (
-        information.group_level
-        + np.diag(group_level_sd**-2)
-        - np.tensordot(information.cross, carried, ((0, 1), (0, 1)))
-    )
-    covariance = np.linalg.inv(schur)
-    group_level_step = covariance @ (
-        information.group_level_score - group_level / group_level_sd**2 - np.tensordot(pull, carried)
-    )
+    absorbed = np.tensordot(information.cross, carried, ((0, 1), (0, 1)))
+    covariance = np.linalg.inv(information.group_level + np.diag(group_level_sd**-2) - absorbed)
+    group_level_pull = information.group_level_score - group_level / group_level_sd**2
+    group_level_step = covariance @ (group_level_pull - np.tensordot(pull, carried))
     individual_step = np.einsum("pde,pe->pd", within, pull) - carried @ group_level_step
     individual_variance = np.einsum("pdd->pd", within) + ((carried @ covariance) * carried).sum(axis=2)
     return group_level_step, individual_step, np.diag(covariance), individual_variance

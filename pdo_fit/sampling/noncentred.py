@@ -40,17 +40,12 @@ class NonCentred:
         return sum(leaf.size for leaf in self._template.values())
 
     def _sites(self, position: Array) -> dict[str, Array]:
-        sites = ravel_pytree({name: jax.numpy.zeros(leaf.shape) for name, leaf in self._template.items()})[1](
-            position / 2
-        )
+        _, unravel = ravel_pytree({name: jax.numpy.zeros(leaf.shape) for name, leaf in self._template.items()})
+        sites, regression = unravel(position / 2), self.conditioned.regression
         # Chains start within half a unit of zero, which for an intercept has to mean its prior's centre.
-        for each in self.conditioned.regression.group_level + self.conditioned.regression.individual:
+        for each in regression.group_level + regression.individual:
             if each.prior and not each.column:
-                name = (
-                    f"{each.parameter}_separate"
-                    if each in self.conditioned.regression.individual
-                    else f"{each.parameter}_mean"
-                )
+                name = f"{each.parameter}_separate" if each in regression.individual else each.site
                 sites[name] += unconstrain(each.prior, each.prior.scipy.median())[0]
         return sites
 

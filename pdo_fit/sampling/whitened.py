@@ -15,6 +15,7 @@ import jax.numpy as jnp
 import numpy as np
 import numpyro.distributions as dist
 from jax.scipy.linalg import solve_triangular
+from jaxtyping import Int
 
 from pdo_fit.model import population
 from pdo_fit.model.conditioned import ConditionedModel
@@ -51,9 +52,7 @@ class Whitened:
     coefficient_priors: PriorVector
     separate_priors: PriorVector
     sd_priors: PriorVector
-    individual_sd_index: (
-        Array  # [random effect, participant], or [random effect, 1] if standard deviations do not differ by group
-    )
+    individual_sd_index: Int[Array, "random_effect participant"]  # with one column if they do not differ by group
     sd_unit: Array
     sd_origin: Array
     quadratic: Quadratic

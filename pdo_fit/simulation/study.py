@@ -27,6 +27,12 @@ class Simulation:
         choices: One row a trial, as a choices file has them.
         truth: Each participant's true values on the natural scale, with a row for each set of covariates that moves
             them.
+
+    Example:
+        >>> truth = pd.DataFrame({"participant": ["ann", "bo"], "beta": [0.5, 2.0]})
+        >>> study = pf.Model(pf.tasks.cue_bandit()).simulate(pd.DataFrame({"repeats": [10]}), truth=truth, seed=1)
+        >>> len(study.choices), list(study.truth["beta"])
+        (20, [0.5, 2.0])
     """
 
     choices: pd.DataFrame

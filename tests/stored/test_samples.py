@@ -19,8 +19,10 @@ STUDIES = sorted(HERE.glob("format_*/studies/*.json"))
 FAULTY = HERE / "format_1/studies/recovery_of_an_odd_row.json"
 
 
-def each(paths):
-    return pytest.mark.parametrize("sample", paths, ids=lambda path: f"{path.parents[1].name}-{path.stem}")
+def each(paths, quick=None):
+    """If some samples are named as `quick`, the others are slow."""
+    cases = [pytest.param(path, marks=[pytest.mark.slow] if quick and path.stem not in quick else []) for path in paths]
+    return pytest.mark.parametrize("sample", cases, ids=lambda path: f"{path.parents[1].name}-{path.stem}")
 
 
 def recorded(sample):
@@ -60,7 +62,7 @@ def test_a_fit_has_its_tables_without_its_code(sample, tmp_path):
         assert_as_recorded(found, before[name])
 
 
-@each(FITS)
+@each(FITS, quick=["odd_row", "two_bars"])
 def test_a_fit_keeps_its_model_even_if_it_is_saved_again(sample, tmp_path):
     fit = pf.load(unpacked(sample, tmp_path), task_of(sample))
     assert_same_model(fit, recorded(sample))
