@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import xarray as xr
 from bandit import ONLY_BETA, exact, setup_of, study
+from expected import PARETO_K, warned
 from scipy import stats
 
 import pdo_fit as pf
@@ -13,8 +14,9 @@ from pdo_fit.comparison import comparability
 from pdo_fit.comparison.psis import Scores
 from pdo_fit.comparison.standings import in_words, standings
 from pdo_fit.model.regression import Draw
-from pdo_fit.posterior.result import Result
-from pdo_fit.report.plots import comparison
+from pdo_fit.posterior.result import LATENT, Result
+
+pytestmark = warned(PARETO_K)
 
 WOBBLE = np.tile([1.0, -1.0], 50)
 
@@ -46,7 +48,7 @@ def test_standings(gap, unreliable, expected):
 
 
 def fit_of(conditioned, draws, method="nuts", findings=()):
-    latent = xr.Dataset({name: ([f"{name}_{i}" for i in range(x.ndim)], x) for name, x in draws._asdict().items()})
+    latent = xr.Dataset({name: (["chain", "draw", *axes], getattr(draws, key)) for key, (name, axes) in LATENT.items()})
     about = {"model": {"agent": conditioned.spec.bound.agent.name}, "sampler": {"method": method}, "findings": findings}
     return pf.Fit(Result({"latent": latent}, {}, about), conditioned=conditioned)
 
@@ -89,7 +91,7 @@ def test_the_true_agent_beats_the_null_model(result):
 
 def test_the_plot_draws_each_difference_and_keeps_names_as_text(result, tmp_path):
     renamed = {name: getattr(result, name).replace("pdo", "$\\x$") for name in ("table", "selection")}
-    figure = comparison.comparison(replace(result, **renamed))
+    figure = pf.plots.comparison(replace(result, **renamed))
     figure.savefig(tmp_path / "plot.png")
     drawn = [line.get_xdata()[0] for axes in figure.axes[:2] for line in axes.lines[1::2]]
     assert drawn == pytest.approx(result.table["elpd_diff"].tolist())
@@ -118,7 +120,7 @@ def test_one_participant_is_compared_by_trial_alone():
     result = pf.compare({"a": null(alone), "b": null(alone)})
     assert set(result.table["by"]) == {"trial"}
     assert result.selection.empty
-    assert len(comparison.comparison(result).axes) == 1
+    assert len(pf.plots.comparison(result).axes) == 1
 
 
 @pytest.mark.parametrize(

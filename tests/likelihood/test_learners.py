@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from bandit import TASK, by_hand, setup_of
+from expected import SHORT_CHAINS, SOME_REPLICATES, warned
 from mazes import QUICK, people
 from scipy import stats
 from scipy.special import logsumexp
@@ -11,6 +12,8 @@ from scipy.special import logsumexp
 import pdo_fit as pf
 from pdo_fit.comparison import leave_future_out as held_out_later
 from pdo_fit.posterior.fit import Sampler, fit
+
+pytestmark = warned(SHORT_CHAINS, SOME_REPLICATES)
 
 MAZE = pf.tasks.reversal_tmaze(horizon=1, wait=False, cue_cost=1, reward_size=1, punishment_size=1)
 BY_GROUP = "1 + group + (1|participant)"

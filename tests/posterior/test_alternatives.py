@@ -110,6 +110,7 @@ def test_a_failed_check_is_raised_and_says_what_to_free():
     assert "stickiness" not in set(fit.alternatives()["freed"])
 
 
+@pytest.mark.slow
 def test_a_parameter_that_follows_a_varying_condition_is_held_at_that_condition():
     task = pf.tasks.tmaze(cue_cost=0.2, reward_size=1, punishment_size=2)
     design = pd.DataFrame({"cue_validity": [0.6, 0.95], "repeats": 100})

@@ -3,10 +3,13 @@
 import numpy as np
 import pandas as pd
 import pytest
+from expected import APPROXIMATE, MISFIT, SHORT_CHAINS, warned
 from mazes import MAZE, QUICK, TWO, choices, crossed, people
 from scipy import stats
 
 import pdo_fit as pf
+
+pytestmark = warned(SHORT_CHAINS)
 
 ONE = TWO | {"habit_cue": 0.0}
 DRUG = pf.Free("1 + drug + (1 + drug|participant)")
@@ -66,6 +69,8 @@ def test_correlations_across_parameters_and_sessions():
     )
 
 
+@pytest.mark.slow
+@warned(APPROXIMATE, MISFIT, "The effect of group on beta may belong to loss_aversion")
 def test_the_report_says_that_loss_aversion_could_mimic_a_group_effect(tmp_path):
     truth = people(16, spread=0.1, group=["a", "b"] * 8, loss_aversion=[1.0, 2.5] * 8)
     trials = choices(truth, crossed(60, reward_size=[1.0], punishment_size=[1.0]))
@@ -78,6 +83,8 @@ def test_the_report_says_that_loss_aversion_could_mimic_a_group_effect(tmp_path)
     assert "which the model holds fixed, could mimic this" in (tmp_path / "report.html").read_text(encoding="utf-8")
 
 
+@pytest.mark.slow
+@warned(MISFIT)
 def test_the_check_by_previous_trial_catches_win_stay_lose_shift():
     maze = pf.tasks.tmaze(horizon=1, wait=False, cue_cost=0.5, reward_size=1, punishment_size=1)
     design, p = pd.DataFrame({"repeats": [150]}), {}

@@ -6,11 +6,14 @@ import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 import pytest
+from expected import APPROXIMATE, PARETO_K, warned
 
 import pdo_fit as pf
 from pdo_fit.agents import bound
 from pdo_fit.model.conditioned import condition_on
 from pdo_fit.posterior import fingerprints
+
+pytestmark = warned(APPROXIMATE, PARETO_K)
 
 QUICK = {"method": "map", "draws": 20, "seed": 1, "progress": False}
 ONLY_BETA = {"beta": pf.Free("1", mean="Normal(0, 1)"), "habit_dig": 0.0, "habit_inspect": 0.0}
@@ -99,6 +102,7 @@ def test_an_edited_planner_is_refused(fitted):
         pf.Model(task, agent, ONLY_BETA).recover(DESIGN, 3, folder=fitted[2], **QUICK)
 
 
+@pytest.mark.slow
 def test_the_same_code_is_accepted_with_a_new_parameter_and_another_graph(fitted, monkeypatch):
     monkeypatch.setitem(bound._EXECUTION, "discount", pf.Parameter(1.0, "probability"))
     # Naming `history` gives every history a node of its own, and the full shape changes no number.

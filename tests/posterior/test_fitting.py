@@ -3,6 +3,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from bandit import ONLY_BETA, TASK, by_hand, exact, setup_of, study
+from expected import APPROXIMATE, SHORT_CHAINS, warned
 from mazes import MAZE, QUICK, TWO, choices, crossed, gaps, people
 from numpyro.infer.util import log_density
 from scipy import stats
@@ -13,6 +14,8 @@ from pdo_fit.likelihood.policies import PolicyFn
 from pdo_fit.posterior import diagnostics
 from pdo_fit.sampling import nuts
 from pdo_fit.sampling.whitened import whiten
+
+pytestmark = warned(APPROXIMATE, SHORT_CHAINS)
 
 MODEL = pf.Model(TASK, parameters=ONLY_BETA)
 

@@ -165,6 +165,8 @@ LIMITED = """
 import resource, sys
 import pdo_fit as pf
 
+pytestmark = warned(APPROXIMATE)
+
 fit, most = pf.load(sys.argv[1]), resource.getrlimit(resource.RLIMIT_FSIZE)[1]
 resource.setrlimit(resource.RLIMIT_FSIZE, (50_000, most))
 try:

@@ -9,9 +9,21 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from expected import PARETO_K, SHORT_CHAINS, SOME_REPLICATES, warned
 from stored import figures, samples
 
 import pdo_fit as pf
+
+pytestmark = warned(
+    SHORT_CHAINS,
+    PARETO_K,
+    SOME_REPLICATES,
+    "1 of 3 replicates failed",
+    "The fits differ in their free or fixed",
+    "beta depends on a, b and",
+    ".*These results rest on a fault",
+    "This study keeps the prior",
+)
 
 HERE = Path(__file__).parent
 FITS = sorted(HERE.glob("format_*/fits/*.json"))

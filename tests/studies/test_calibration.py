@@ -2,11 +2,14 @@ import numpy as np
 import pandas as pd
 import pytest
 from bandit import ONLY_BETA, TASK
+from expected import SHORT_CHAINS, SOME_REPLICATES, warned
 from mazes import QUICK
 from scipy import stats
 
 import pdo_fit as pf
 from pdo_fit.studies.calibration import uniformity
+
+pytestmark = warned(SHORT_CHAINS, SOME_REPLICATES)
 
 MODEL = pf.Model(TASK, parameters=ONLY_BETA)
 DESIGN = pd.DataFrame({"repeats": [40]})

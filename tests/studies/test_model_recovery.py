@@ -3,9 +3,12 @@
 import pandas as pd
 import pytest
 from bandit import ONLY_BETA, TASK
+from expected import SHORT_CHAINS, SOME_REPLICATES, warned
 
 import pdo_fit as pf
 from pdo_fit.report.plots import comparison
+
+pytestmark = warned(SHORT_CHAINS, SOME_REPLICATES)
 
 DESIGN = pd.DataFrame({"can_ask": [1, 0], "repeats": [24, 8]})
 # The planner has no habit of asking, and cannot mimic one this strong. A reluctance to ask would pass for its cost.

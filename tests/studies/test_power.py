@@ -1,10 +1,13 @@
 import json
 
 import pytest
+from expected import SHORT_CHAINS, SOME_REPLICATES, warned
 from mazes import MAZE, TWO, crossed
 from scipy import stats
 
 import pdo_fit as pf
+
+pytestmark = warned(SHORT_CHAINS, SOME_REPLICATES)
 
 MODEL = pf.Model(MAZE, parameters=TWO)
 
