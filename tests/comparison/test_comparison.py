@@ -16,7 +16,7 @@ from pdo_fit.comparison.standings import in_words, standings
 from pdo_fit.model.regression import Draw
 from pdo_fit.posterior.result import LATENT, Result
 
-pytestmark = warned(PARETO_K)
+pytestmark = warned(PARETO_K, "The fits differ in their free or fixed parameters")
 
 WOBBLE = np.tile([1.0, -1.0], 50)
 

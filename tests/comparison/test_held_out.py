@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 import xarray as xr
 from bandit import ONLY_BETA, TASK, by_hand, exact, setup_of, study
+from expected import PARETO_K, SHORT_CHAINS, warned
 from scipy import stats
 from scipy.special import logsumexp, softmax
 
@@ -137,6 +138,7 @@ def test_a_pooled_model_and_a_participant_whom_it_cannot_leave_out():
 
 
 @pytest.mark.slow
+@warned(SHORT_CHAINS, PARETO_K, "The posterior is still the prior")
 def test_nuts_scores_match_exact_refits_and_quadrature():
     model, trials = pf.Model(TASK, parameters=ONLY_BETA), study()
     fit = model.fit(trials, seed=1, progress=False)
