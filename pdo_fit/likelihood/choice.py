@@ -156,8 +156,8 @@ class ChoiceLikelihood(Likelihood):
     ) -> np.ndarray:
         memory = None
         if self.groups.record:
-            memories = (memory_of(self.policy_fn, natural, self.groups) for natural in draws)
-            memory = jax.tree.map(lambda *each: np.concatenate([np.take(x, labels, -1) for x in each], -1), *memories)
+            memories = (jax.device_get(memory_of(self.policy_fn, natural, self.groups)) for natural in draws)
+            memory = jax.tree.map(lambda *each: np.concatenate([x[..., labels] for x in each], -1), *memories)
         # The draws lie side by side in one batch.
         groups = self.groups.take(np.tile(labels, len(draws)))
         natural = np.hstack([each[:, self.groups.design_row[labels]] for each in draws])

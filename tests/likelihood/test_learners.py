@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from bandit import TASK, by_hand, setup_of
-from expected import SHORT_CHAINS, SOME_REPLICATES, warned
+from expected import MISFIT, SHORT_CHAINS, SOME_REPLICATES, warned
 from mazes import QUICK, people
 from scipy import stats
 from scipy.special import logsumexp
@@ -61,6 +61,7 @@ def test_a_saved_learner_keeps_its_regressors_and_curves(fitted, study, tmp_path
 
 
 @pytest.mark.slow
+@warned(MISFIT)
 def test_a_learner_is_compared_on_later_trials(fitted, study):
     forgetful = pf.Model(MAZE, parameters=UNBIASED | {"hazard": 1.0}).fit(study, seed=1, **QUICK | {"draws": 500})
     result = pf.compare({"learner": fitted, "forgetful": forgetful})

@@ -3,7 +3,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from bandit import ONLY_BETA, TASK, by_hand, exact, setup_of, study
-from expected import APPROXIMATE, SHORT_CHAINS, warned
+from expected import APPROXIMATE, MISFIT, SHORT_CHAINS, warned
 from mazes import MAZE, QUICK, TWO, choices, crossed, gaps, people
 from numpyro.infer.util import log_density
 from scipy import stats
@@ -138,6 +138,7 @@ def test_a_prior_that_holds_the_estimate_back_is_told(fit):
 
 
 @pytest.mark.slow
+@warned(MISFIT)
 def test_one_participant_and_one_who_never_varies():
     alone = pf.Model(MAZE, parameters=TWO).fit(choices(people(1, beta=2), crossed(25)), seed=1, progress=False)
     assert alone.trustworthy
