@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pdo_fit.agents.adapters import Caller, Rule, RuleBased
-from pdo_fit.agents.base import Agent, Learner
+from pdo_fit.agents.base import Agent, Learner, Planner
 from pdo_fit.agents.build_mdp import build_mdp
 from pdo_fit.agents.graph_cache import action_groups, graph_for
 from pdo_fit.agents.habits import habit_names
@@ -97,7 +97,7 @@ class BoundAgent:
     @property
     def learns(self) -> bool:
         """Whether a trial's policy depends on more than the choices of the one before."""
-        return bool(self.rule or task_learners(self.task))
+        return not isinstance(self.agent, Planner) or bool(task_learners(self.task))
 
     def check(self, values: Values) -> None:
         """Refuse unknown names, and values outside their support."""

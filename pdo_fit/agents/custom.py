@@ -51,6 +51,11 @@ def register_agent(
         gain: Returns a number for each action. By default, `beta * utility`.
         parameters: Its parameters besides `beta`, the habits, `stickiness` and `lapse`.
         free: Which of `beta` and `parameters` a fit estimates unless told otherwise.
+
+    Example:
+        >>> pf.register_agent("gloomy", backup=lambda q: q.min())
+        >>> pf.solve(pf.tasks.tmaze(), "gloomy")
+        <Policy of gloomy in tmaze: ... decision nodes>
     """
     own = {"beta": BETA, **(parameters or {})}
     free = _checked(name, own, free, (*_OF_STEP, *_OF_DECISION), {"gain": gain, "backup": backup})
@@ -82,6 +87,17 @@ def register_learner(
         parameters: Its parameters besides the habits, `stickiness` and `lapse`.
         free: Those that a fit estimates unless told otherwise. By default, all of `parameters`.
         signals: Takes what `update` takes, and returns named numbers for `Fit.regressors`.
+
+    Example:
+        >>> pf.register_learner(
+        ...     "delta",
+        ...     start=lambda task: np.zeros(len(task.actions)),
+        ...     update=lambda state, actions, utilities, rate: state + rate * actions[0] * (utilities[0] - state),
+        ...     logits=lambda state: state,
+        ...     parameters={"rate": pf.Parameter(0.3, "probability")},
+        ... )
+        >>> round(pf.solve(pf.tasks.tmaze(horizon=1), "delta").probabilities()["left"], 3)
+        0.25
     """
     rule = Rule(start, update, logits, signals)
     functions = {role: each for role, each in rule._asdict().items() if role != "signals" or signals}

@@ -30,6 +30,11 @@ class Policy:
     """What `solve` returns. Its numbers are floats, or JAX scalars under `jit`, `grad` and `vmap`.
 
     Expectations are over paths under the agent's own model of the task, and include lapses.
+
+    Example:
+        >>> policy = pf.solve(pf.tasks.tmaze(), beta=2.0)
+        >>> round(policy.expected_utility - policy.kl / 2.0, 9) == round(policy.value, 9)
+        True
     """
 
     _bound: BoundAgent
@@ -45,6 +50,13 @@ class Policy:
             task: Where it is played.
             function: From a history, a tuple of (action, observation) pairs, to a dict of the actions' probabilities.
             **values: Parameters and conditions, as for `solve`. The habits set the prior policy.
+
+        Returns:
+            The policy.
+
+        Example:
+            >>> pf.Policy.from_function(pf.tasks.tmaze(), lambda history: {"left": 1.0}).expected_utility
+            -3.0
         """
         if not callable(function):
             raise InputError(
@@ -57,6 +69,16 @@ class Policy:
         """The probability of each action after a history of (action, observation) pairs.
 
         Where the task has a first observation, the history starts with it: a label, or `(None, label)`.
+
+        Args:
+            history: The moves so far. By default, none.
+
+        Returns:
+            A dict from each action's name to its probability.
+
+        Example:
+            >>> round(pf.solve(pf.tasks.tmaze()).probabilities([("cue", "cue_left")])["left"], 3)
+            0.574
         """
         moves = tuple((None, move) if isinstance(move, str) else tuple(move) for move in history)
         return self._at(self._node(moves))
@@ -158,6 +180,18 @@ def solve(task: Task, agent: str = "pdo", **values: Array) -> Policy:
     """The exact policy of an agent in one trial. Every keyword is a parameter or a condition, and takes one number.
 
     `beta=math.inf` gives the agent's limit as β grows.
+
+    Args:
+        task: Where it plays.
+        agent: A built-in agent's name, or a registered one's. A learner is at its first trial.
+        **values: Parameters and conditions. The others keep their defaults.
+
+    Returns:
+        The `Policy`.
+
+    Example:
+        >>> pf.solve(pf.tasks.tmaze(), "expected_value", beta=np.inf, cue_cost=0.25).expected_utility
+        0.75
     """
     return _played(bind(task, find_agent(agent)), values)
 

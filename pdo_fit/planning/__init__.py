@@ -1,1 +1,1 @@
-"""The belief graph and backward induction: arrays in, arrays out."""
+"""Exact planning. In: a task's arrays for a batch of trials. Out: a belief graph, its MDP, and policies on it."""

@@ -1,1 +1,1 @@
-"""What a task is. In: its author's arrays and rules. Out: a checked `Task`, and its arrays for any trial."""
+"""What a task is. In: a declaration of arrays and rules. Out: a checked `Task`, which `task.compiled` evaluates."""

@@ -71,14 +71,17 @@ class CompiledTask:
 
     @property
     def states(self) -> list[str]:
+        """The hidden states' names."""
         return [str(name) for name in self.task.states] or [f"s{i}" for i in range(self.n_states)]
 
     @property
     def counts(self) -> Mapping[str, np.ndarray]:
+        """The starting counts of each array that is learned."""
         return self.task.learning.counts if self.task.learning else {}
 
     @property
     def carries_state(self) -> bool:
+        """Whether the agent expects the hidden state to persist from trial to trial."""
         return self.source("between", world=False) is not None or bool(self.task.learning and self.task.learning.state)
 
     def complete(self, values: Values) -> dict[str, Array]:
@@ -88,6 +91,7 @@ class CompiledTask:
         return {**known, **{name: full[value] if isinstance(value, str) else value for name, value in full.items()}}
 
     def source(self, name: str, world: bool) -> Any:
+        """An array or a rule as it was declared: the world's, or the agent's."""
         return getattr(self.task, name) if world else self.task.believed.get(name, getattr(self.task, name))
 
     def needs(self, *names: str, world: bool = False) -> tuple[str, ...]:

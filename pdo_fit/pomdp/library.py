@@ -3,7 +3,10 @@
 import inspect
 from collections.abc import Callable
 from functools import lru_cache, wraps
+from numbers import Real
 from typing import Any, Literal, get_args, get_origin
+
+import numpy as np
 
 from pdo_fit.errors import InputError, require_known
 from pdo_fit.pomdp.task import Origin, Task, with_origin
@@ -17,7 +20,7 @@ def built_in_task(build: Callable[..., Task]) -> Callable[..., Task]:
     An option has a default, and is a number, a `bool`, or a `Literal` of words. The function that results also takes
     constant conditions as further keywords, and its task can be pickled and named in a stored fit.
     """
-    signature = inspect.signature(build)
+    signature = inspect.signature(build, eval_str=True)
 
     # Compiled code is looked up by the task's identity, so equal options give the same object.
     @lru_cache(maxsize=None, typed=True)
@@ -39,10 +42,14 @@ def built_in_task(build: Callable[..., Task]) -> Callable[..., Task]:
 
 
 def _checked(option: inspect.Parameter, value: Any) -> Any:
-    if option.annotation is bool:
+    if get_origin(option.annotation) is Literal:
+        require_known([value], get_args(option.annotation), option.name)
+    elif option.annotation is bool:
         if value not in (True, False):
             raise InputError(f"{option.name} must be true or false, not {value!r}.")
         return bool(value)
-    if get_origin(option.annotation) is Literal:
-        require_known([value], get_args(option.annotation), option.name)
-    return value
+    elif not isinstance(value, Real):
+        kind = "a whole number" if option.annotation is int else "a number"
+        raise InputError(f"{option.name} must be {kind}, not {value!r}.")
+    # A stored fit holds the options as JSON, which has no NumPy numbers.
+    return value.item() if isinstance(value, np.generic) else value

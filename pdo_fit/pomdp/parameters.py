@@ -70,7 +70,7 @@ class Quantity:
             raise InputError(f"{name} {self.rule}, but is {np.asarray(value)[~allowed][0]:g}.")
 
     def generic(self, rng: np.random.Generator, size: int) -> np.ndarray:
-        """Unremarkable values inside the support, at which nothing is equal by coincidence."""
+        """Test values inside the support, at which nothing is equal by coincidence."""
         if self.support == "binary":
             return rng.permutation(np.arange(size) % 2).astype(float)
         return LINKS[self.support].inverse(self.centre + rng.uniform(-0.4, 0.4, size))
@@ -94,6 +94,10 @@ class Parameter(Quantity):
         support: "real", "positive" or "probability". It is sampled on the identity, log or logit scale.
         typical: Where its default prior is centred, if not at the default.
         spread: The width of its default priors on the link scale.
+
+    Example:
+        >>> pf.Parameter(0.3, "probability").link.name
+        'logit'
     """
 
     _: KW_ONLY
@@ -108,10 +112,12 @@ class Parameter(Quantity):
 
     @property
     def link(self) -> Link:
+        """The scale on which it is sampled."""
         return LINKS[self.support]
 
     @property
     def centre(self) -> float:
+        """Where its default prior is centred, on the link scale."""
         return super().centre if self.typical is None else Quantity(self.typical, self.support).centre
 
 
@@ -123,6 +129,10 @@ class Condition(Quantity):
         default: Its value where it is neither a column nor set.
         support: "real", "positive" (0 is allowed), "probability" or "binary".
         required: With data, the default is never assumed: it must be a column, or be set.
+
+    Example:
+        >>> pf.Condition(0.5, "probability").allows([0.2, 1.5]).tolist()
+        [True, False]
     """
 
     _: KW_ONLY

@@ -58,6 +58,15 @@ class Task:
         name: What outputs call the task.
         settings: Conditions held constant. See `with_settings`.
         learning: What carries over between trials. See `with_learning`.
+
+    Example:
+        >>> bet = pf.Task(
+        ...     actions=["pass", "bet"], observations=["win", "loss"], horizon=1,
+        ...     initial=[1], transition=[[[1]], [[1]]], observation=[[[0.5, 0.5]], [[0.5, 0.5]]],
+        ...     utility=lambda stake: [[[0, 0]], [[stake, -1]]], conditions={"stake": pf.Condition(1.0)},
+        ... )
+        >>> round(pf.solve(bet, stake=3).probabilities()["bet"], 3)
+        0.731
     """
 
     actions: Sequence[str]
@@ -104,7 +113,24 @@ class Task:
     def from_arrays(
         cls, initial: Array, transition: Array, observation: Array, utility: Array, horizon: int, **more: Any
     ) -> "Task":
-        """A task from constant arrays. Labels are `a0`, `a1`, … and `o0`, `o1`, … unless `more` names them."""
+        """A task from constant arrays. Labels are `a0`, `a1`, … and `o0`, `o1`, … unless `more` names them.
+
+        Args:
+            initial: `[s]`.
+            transition: `[a, s, s']`.
+            observation: `[a, s', o]`.
+            utility: `[a, s', o]`, or `[a, s, s', o]`.
+            horizon: The most moves in a trial.
+            **more: Other arguments of `Task`.
+
+        Returns:
+            The task.
+
+        Example:
+            >>> same = [np.eye(2), np.eye(2)]
+            >>> pf.Task.from_arrays([0.5, 0.5], same, same, utility=[[[0, 1]], [[2, 0]]], horizon=2)
+            <Task custom: a0, a1; up to 2 moves>
+        """
         if np.ndim(observation) != 3:
             raise InputError(
                 f"observation must have the axes [action, state, observation], not {np.shape(observation)}."
@@ -149,12 +175,31 @@ class Task:
             C_time_axis: Which axis of a table in C counts the moves: 0 as in pymdp 1.0, or 1 as in earlier versions.
                 Needed only if the table is square.
             **more: Other arguments of `Task`, such as `actions` for labels of your own.
+
+        Returns:
+            The task, with one joint state, action and observation.
+
+        Example:
+            >>> stay_or_swap = np.stack([np.eye(2), 1 - np.eye(2)], axis=-1)
+            >>> pf.Task.from_pymdp([np.eye(2)], [stay_or_swap], [np.array([0.0, 1.0])], None, horizon=2).observations
+            ('o0', 'o1')
         """
         flat = flatten(A, B, C, D, horizon, A_dependencies, B_dependencies, observe_first, C_time_axis)
         return cls(horizon=horizon, **flat | more)
 
     def with_settings(self, **conditions: float) -> "Task":
-        """The same task with some conditions held constant, so that they need no column."""
+        """The same task with some conditions held constant, so that they need no column.
+
+        Args:
+            **conditions: One number for each.
+
+        Returns:
+            The task with those settings.
+
+        Example:
+            >>> pf.tasks.tmaze().with_settings(cue_cost=0.5).settings
+            {'cue_cost': 0.5}
+        """
         require_known(conditions, self.conditions, "condition")
         for name, value in conditions.items():
             self.conditions[name].check(name, value)
@@ -162,7 +207,20 @@ class Task:
         return self if settings == self.settings else _with_settings(self, tuple(settings.items()))
 
     def with_prior_policy(self, prior_policy: Callable[..., Any], **parameters: Parameter) -> "Task":
-        """The same task with a prior policy of your own in place of the habits, and any parameters that it names."""
+        """The same task with a prior policy of your own in place of the habits, and any parameters that it names.
+
+        Args:
+            prior_policy: Returns a log-weight for each action. It names the parameters and conditions that it needs.
+            **parameters: Any new parameters that it names.
+
+        Returns:
+            The task with that prior policy.
+
+        Example:
+            >>> shy = pf.tasks.tmaze().with_prior_policy(lambda fear: [0, -fear, -fear, 0], fear=pf.Parameter(1.0))
+            >>> round(pf.solve(shy, "habit").probabilities()["left"], 3)
+            0.134
+        """
         return replace(self, prior_policy=prior_policy, parameters={**self.parameters, **parameters})
 
     def with_learning(
@@ -182,6 +240,13 @@ class Task:
                 This adds `prior_count`, which scales the starting counts, `count_increment` and `forgetting`.
             habit: `stickiness` draws the habit towards a running mean of past choices, which moves at `habit_rate`.
             across_sessions: If False, each session starts afresh, as each participant does.
+
+        Returns:
+            The task with that learning.
+
+        Example:
+            >>> task = pf.tasks.cue_bandit().with_learning(counts={"observation": ["risky"]})
+            >>> model = pf.Model(task, parameters={"forgetting": 0.1})
         """
         return _with_learning(self, json.dumps(learning_for(self, state, counts, habit, across_sessions).as_json))
 

@@ -38,6 +38,11 @@ class Terms:
         epistemic_value: The information gained about the states. It lowers `divergence`.
         pragmatic_value: How far the observations lie from those preferred, given the actions. It adds to `divergence`.
         intention_behaviour_gap: How far the actions lie from those preferred. It adds to `divergence`.
+
+    Example:
+        >>> parts = pf.theory.terms(pf.solve(pf.tasks.tmaze()))
+        >>> round(parts.energy + parts.effort, 9) == round(parts.objective, 9)
+        True
     """
 
     objective: float
@@ -53,7 +58,21 @@ class Terms:
 
 
 def terms(policy: Policy, *, preferences: str = "paths", beta: float | None = None) -> Terms:
-    """The objective of a policy (Definition 2), with its splits (Lemma 1, the entropy bound and Theorem 3)."""
+    """The objective of a policy (Definition 2), with its splits (Lemma 1, the entropy bound and Theorem 3).
+
+    Args:
+        policy: From `solve` or `Policy.from_function`.
+        preferences: "paths" or "observations".
+        beta: That of the preference model. By default, the policy's own.
+
+    Returns:
+        The `Terms`, in nats.
+
+    Example:
+        >>> visit = pf.Policy.from_function(pf.tasks.tmaze(), lambda history: {"cue": 1.0})
+        >>> round(pf.theory.terms(visit, preferences="observations").epistemic_value, 3)
+        0.693
+    """
     beta, utilities = _settled(policy, preferences, beta)
     _, graph, _, play = parts_of(policy)
     mdp, root, betas = play.mdp, graph.root, np.array([beta])
@@ -70,7 +89,20 @@ def terms(policy: Policy, *, preferences: str = "paths", beta: float | None = No
 def preference_model(
     policy: Policy, *, preferences: str = "paths", beta: float | None = None
 ) -> dict[tuple[tuple[int, ...], History], float]:
-    """`P~` of every possible path in the policy's trial, by `(states, history)`. States are numbered from 0."""
+    """`P~` of every possible path in the policy's trial, by `(states, history)`. States are numbered from 0.
+
+    Args:
+        policy: From `solve` or `Policy.from_function`.
+        preferences: "paths" or "observations".
+        beta: That of the preference model. By default, the policy's own.
+
+    Returns:
+        A dict from each path to its probability.
+
+    Example:
+        >>> round(sum(pf.theory.preference_model(pf.solve(pf.tasks.tmaze())).values()), 9)
+        1.0
+    """
     beta, utilities = _settled(policy, preferences, beta)
     bound, graph, _, play = parts_of(policy)
     task = bound.task
@@ -89,6 +121,20 @@ def recursion(policy: Policy, form: str, *, preferences: str = "paths", beta: fl
     """The objective by one of Theorem 4's recursions: "path" (4a), "conditional" (4b) or "markov" (4c).
 
     The last two include the first factor of the preference model, `-E log P~(s0, o0)`, which the paper leaves out.
+
+    Args:
+        policy: From `solve` or `Policy.from_function`.
+        form: Which recursion.
+        preferences: "paths" or "observations".
+        beta: That of the preference model. By default, the policy's own.
+
+    Returns:
+        G, in nats.
+
+    Example:
+        >>> policy = pf.solve(pf.tasks.tmaze())
+        >>> round(pf.theory.recursion(policy, "markov"), 9) == round(pf.theory.terms(policy).objective, 9)
+        True
     """
     require_known([form], ["path", "conditional", "markov"], "form of recursion")
     beta, utilities = _settled(policy, preferences, beta)
