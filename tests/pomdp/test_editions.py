@@ -159,7 +159,7 @@ def test_models_give_the_same_policies_in_a_new_process():
     script = (
         "import pickle, sys, pdo_fit as pf\n"
         "models = [model for part in pickle.load(sys.stdin.buffer) for model in pickle.loads(part)]\n"
-        "print(*(pf.solve(model._spec.player.current().task).value for model in models))"
+        "print(*(pf.solve(model._spec.bound.current().task).value for model in models))"
     )
     printed = subprocess.run([sys.executable, "-c", script], input=packed, capture_output=True, check=True).stdout
     assert list(map(float, printed.split())) == pytest.approx([pf.solve(task).value for task in (*BUILT_IN, own.task)])
