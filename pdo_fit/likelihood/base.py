@@ -6,7 +6,7 @@ the scale of the regression, or `natural` on the parameters' own. A new kind of 
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
@@ -67,9 +67,6 @@ class Likelihood(ABC):
     available: Bool[np.ndarray, "decision action"]
     alike: Int[np.ndarray, " trial"]
     cost: int
-    policy_fn: Any  # for the regressors
-    cells: Any  # for the regressors
-    cell: Any  # for the regressors
 
     @abstractmethod
     def total(self) -> Callable[[ParameterValues], Array]:
@@ -117,6 +114,10 @@ class Likelihood(ABC):
         self, function: Callable[[Solved], Sequence[Array]], draws: Sequence[ParameterValues], labels: np.ndarray
     ) -> Float[np.ndarray, "draw quantity label"]:
         """The same for a function that JAX cannot trace, at several draws of natural values and for some labels."""
+
+    @abstractmethod
+    def regressors(self, natural: ParameterValues) -> dict[str, Float[np.ndarray, " trial"]]:
+        """What the participant believed, expected and learned on each trial."""
 
     @abstractmethod
     def without(self, trials: np.ndarray) -> "Likelihood":

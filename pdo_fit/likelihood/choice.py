@@ -17,7 +17,7 @@ from jaxtyping import Float, Int
 from scipy import sparse
 
 from pdo_fit.agents.bound import BoundAgent
-from pdo_fit.agents.learners.scan import TrialData, TrialPosterior
+from pdo_fit.agents.learners.scan import TrialData, TrialPosterior, fresh
 from pdo_fit.data.choices import NONE, Choices
 from pdo_fit.errors import InputError
 from pdo_fit.jit import jit
@@ -74,8 +74,6 @@ class ChoiceLikelihood(Likelihood):
         self.decisions, self.available = Decisions(*(each[is_choice] for each in moves)), on_offer[is_choice]
         self._group = alike[self.decisions.trial]
 
-        self.cells, self.cell = groups, alike  # for the regressors
-
     @property
     def _entries(self) -> Int[np.ndarray, " decision"]:
         """Where each choice lies in a flattened `[node, action, group]`."""
@@ -97,6 +95,15 @@ class ChoiceLikelihood(Likelihood):
         node, action = np.full((2, self.policy_fn.bound.task.horizon, len(self.alike)), NONE)
         node[made.step, made.trial], action[made.step, made.trial] = made.node, made.action
         return _Paths(node, action, self.alike)
+
+    @cached_property
+    def _trial_by_trial(self) -> tuple[TrialGroups, TrialData, np.ndarray]:
+        """A group and a record for every trial, and each trial's place among them."""
+        if self.groups.record is not None:
+            return self.groups, self.groups.record, self.alike
+        trials = np.arange(len(self.alike))
+        record = _record_for(self.policy_fn, self._data, trials, np.ones(len(trials), bool))
+        return self.groups.take(self.alike), record, trials
 
     def total(self) -> _Total:
         by_level = np.split(self._counts, self.graph.offsets[1:-1])
@@ -165,6 +172,12 @@ class ChoiceLikelihood(Likelihood):
         found = [np.broadcast_to(each, natural.shape[1]).reshape(len(draws), -1) for each in function(solved)]
         return np.stack(found, axis=1)
 
+    def regressors(self, natural: Array) -> dict[str, np.ndarray]:
+        groups, record, place = self._trial_by_trial
+        return {
+            name: np.asarray(each)[place] for name, each in _regressors(self.policy_fn, natural, groups, record).items()
+        }
+
     def without(self, trials: np.ndarray) -> "ChoiceLikelihood":
         kept = Decisions(*(each[~np.isin(self.decisions.trial, trials)] for each in self.decisions))
         return ChoiceLikelihood(self.policy_fn, self.groups, self.alike, self._data, kept)
@@ -206,7 +219,7 @@ def likelihood_of(
 
     nodes = _walk(policy_fn, data)
     if bound.learns:
-        groups = groups._replace(record=record_for(policy_fn, data, *runs_of(task, table)))
+        groups = groups._replace(record=_record_for(policy_fn, data, *runs_of(task, table)))
     trial, step = np.nonzero((actions != NONE) & ~forced)
     moves = Decisions(trial, step, nodes[trial, step], actions[trial, step])
     likelihood = ChoiceLikelihood(policy_fn, groups, group, data, moves)
@@ -215,7 +228,7 @@ def likelihood_of(
     return likelihood
 
 
-def record_for(policy_fn: PolicyFn, data: Choices, trials: np.ndarray, real: np.ndarray) -> TrialData:
+def _record_for(policy_fn: PolicyFn, data: Choices, trials: np.ndarray, real: np.ndarray) -> TrialData:
     actions, seen = _moves(policy_fn, data)
     return record_of(actions, forced_moves(data.table, actions.shape[1]), seen, _walk(policy_fn, data), trials, real)
 
@@ -290,3 +303,13 @@ def _ruled_out(policy_fn: PolicyFn, natural: Array, groups: TrialGroups) -> Arra
     record = groups.record.flat()
     posterior = TrialPosterior(policy_fn.bound, policy_fn.graph, policy_fn.values(natural, groups), memory, record)
     return ~record.missed & (sum(each == 0 for each in posterior.smoothed.evidence) > 0)
+
+
+@partial(jit, static_argnums=0)
+def _regressors(policy_fn: PolicyFn, natural: Array, groups: TrialGroups, record: TrialData) -> dict[str, Array]:
+    bound, batch = policy_fn.bound, record.missed.size
+    record = record.flat()
+    values = policy_fn.values(natural, groups)
+    memory = policy_fn.memory(natural, groups) or fresh(bound, policy_fn.graph, values, batch)
+    play = bound.play(policy_fn.graph, values, groups.previous, memory)
+    return TrialPosterior(bound, policy_fn.graph, values, memory, record).regressors(play)

@@ -16,7 +16,6 @@ import pytest
 import pdo_fit as pf
 from pdo_fit.agents.bound import bind
 from pdo_fit.agents.registry import AGENTS
-from pdo_fit.likelihood.policies import log_policy
 from pdo_fit.model.defaults import resolve
 
 ROWS = pd.DataFrame({"participant": "p", "action_1": ["a", "b", "b"], "observation_1": ["x", "y", "y"]})
@@ -111,7 +110,7 @@ def test_code_compiled_during_a_change_is_not_used_once_it_is_undone():
     model = pf.Model(gamble(utility=names["utility"]), parameters={"habit_b": 0})
 
     def chance_of_b(likelihood):
-        return np.exp(log_policy(likelihood.policy_fn, np.ones((1, 1)), likelihood.cells))[0, 1, 0]
+        return np.exp(likelihood.log_probabilities_at(np.ones((1, 1))))[0, 1]
 
     data = pf.read_choices(ROWS, model.task)
     old = resolve(model._spec, data).likelihood
