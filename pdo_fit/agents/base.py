@@ -10,12 +10,13 @@ from collections.abc import Callable, Mapping
 from dataclasses import KW_ONLY, dataclass, field
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
+import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Float
 
 from pdo_fit.planning.backward_induction import Plan, expected_utility
 from pdo_fit.planning.belief_graph import Graph
 from pdo_fit.planning.belief_mdp import BeliefMDP
-from pdo_fit.planning.numerics import one_hot
 from pdo_fit.pomdp.arrays import Values
 from pdo_fit.pomdp.parameters import Array, Parameter
 from pdo_fit.pomdp.task import Task
@@ -106,17 +107,27 @@ class Agent(Learner, ABC):
 
 @dataclass(frozen=True, eq=False)
 class Planner(Agent):
-    """An agent whose policy follows from the belief MDP and the parameters' values alone, by `solve`."""
+    """An agent whose policy follows from the belief MDP and the parameters' values alone, by `solve`.
+
+    One that `looks_ahead` has a `discount` and a `lookahead`, which reach it through the MDP.
+    """
 
     solve: Callable[[BeliefMDP, Values], Plan]
+    looks_ahead: bool = field(default=True, kw_only=True)
 
     def plan(self, state: None, mdp: BeliefMDP, bound: "BoundAgent", graph: Graph, values: Values) -> Plan:
         return self.solve(mdp, values)
 
     def regressors(self, state: None, trial: "TrialPosterior", play: "Play") -> Regressors:
-        expected, moves = 0.0, trial.moves
-        for t, (step, offset) in enumerate(zip(play.mdp.steps, trial.graph.offsets, strict=False)):
-            made = one_hot(trial.record.nodes[t] - offset, len(step.level))[:, None] * moves.actions[t]
-            expected += (made * step.utility).sum(axis=(0, 1)) * moves.observations[t].sum(axis=0)
+        record, shapes = trial.record, [step.level.child.shape[:2] for step in play.mdp.steps]
+        utility = jnp.concatenate(
+            [
+                jnp.broadcast_to(step.utility, (*shape, len(record.missed)))
+                for step, shape in zip(play.mdp.steps, shapes, strict=True)
+            ]
+        )
+        by_move = utility[record.nodes, record.actions, np.arange(len(record.missed))]
+        was_seen = jnp.stack(list(trial.moves.observations)).sum(axis=1)
+        expected = jnp.where(record.nodes >= 0, by_move * was_seen, 0).sum(axis=0)
         before = {"expected_utility": expected_utility(play.mdp, play.log_policy)}
         return before, {"prediction_error": trial.utilities().sum(axis=0) - expected}

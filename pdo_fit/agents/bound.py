@@ -4,11 +4,12 @@ from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import NamedTuple
 
+import jax
 import numpy as np
 
 from pdo_fit.agents.adapters import Caller, Rule, RuleBased
 from pdo_fit.agents.base import Agent, Learner, Planner
-from pdo_fit.agents.build_mdp import build_mdp
+from pdo_fit.agents.build_mdp import build_mdp, is_large
 from pdo_fit.agents.graph_cache import action_groups, graph_for
 from pdo_fit.agents.habits import habit_names
 from pdo_fit.agents.learners.state import LearnerState, task_learners
@@ -26,6 +27,8 @@ from pdo_fit.pomdp.test_values import generic
 
 _HABIT = Parameter(0.0, spread=1.5)
 _EXECUTION = {"stickiness": Parameter(0.0), "lapse": Parameter(0.0, "probability")}
+FORESIGHT = frozenset({"discount", "lookahead"})
+_DISCOUNT = Parameter(1.0, "probability", typical=0.8)
 
 
 class Play(NamedTuple):
@@ -47,10 +50,11 @@ class BoundAgent:
     # planned as if everything were, and a learner's `values` holds only the conditions that some function names.
     format_1: bool = False
     editions: tuple[object, ...] = ()
+    taken: frozenset[str] = frozenset()  # of `FORESIGHT`, those that the model's formulas use as names of columns
 
     def current(self) -> "BoundAgent":
         """This one, or a new one if anything that the task's or the agent's functions read has changed."""
-        return bind(self.task, self.agent, self.format_1)
+        return bind(self.task, self.agent, self.format_1, self.taken)
 
     @cached_property
     def habits(self) -> dict[str, str]:
@@ -59,6 +63,18 @@ class BoundAgent:
             return {}
         actions = [action for group in action_groups(self.task) for action in group[1:]]
         return habit_names(actions, distinct=not self.format_1)
+
+    @cached_property
+    def foresight(self) -> frozenset[str]:
+        """Which of `discount` and `lookahead` limit its planning. A task or agent with the name keeps its own."""
+        if not isinstance(self.agent, Planner) or not self.agent.looks_ahead:
+            return set()
+        return FORESIGHT - {*self.task.compiled.quantities, *self.agent.parameters, *self.agent.options, *self.taken}
+
+    @cached_property
+    def options(self) -> dict[str, int]:
+        """Its whole-number settings, and their defaults."""
+        return ({"lookahead": int(self.task.horizon)} if "lookahead" in self.foresight else {}) | {**self.agent.options}
 
     @cached_property
     def parameters(self) -> dict[str, Parameter]:
@@ -73,12 +89,13 @@ class BoundAgent:
         if clash := self.task.compiled.quantities.keys() & (self.agent.parameters.keys() | common.keys()):
             raise InputError(f"The agent already has a parameter called {listed(sorted(clash))}. Rename the task's.")
         leading = {name: self.agent.parameters[name] for name in self.agent.free}
-        return {**leading, **self.task.parameters, **common, **self.agent.parameters}
+        discount = {"discount": _DISCOUNT} if "discount" in self.foresight else {}
+        return {**leading, **self.task.parameters, **common, **self.agent.parameters, **discount}
 
     @cached_property
     def settable(self) -> dict[str, Quantity]:
         """What a model may fix: the parameters, and the agent's options."""
-        return {**self.parameters, **{name: Quantity(default, "count") for name, default in self.agent.options.items()}}
+        return {**self.parameters, **{name: Quantity(default, "count") for name, default in self.options.items()}}
 
     @cached_property
     def quantities(self) -> dict[str, Quantity]:
@@ -154,20 +171,25 @@ class BoundAgent:
         """
         values = self.complete(values)
         mdp = self.mdp(graph, values, previous, memory)
+        return self.play_in(mdp, graph, values, memory)
+
+    def play_in(self, mdp: BeliefMDP, graph: Graph, values: Values, memory: LearnerState | None = None) -> Play:
+        """Solve an MDP that `mdp` has made."""
         plan = self.agent.plan(memory[Agent.key] if memory else None, mdp, self, graph, values)
-        steps = zip(mdp.steps, plan.log_policy, strict=True)
-        log_policy = [with_lapse(step, logs, values["lapse"]) for step, logs in steps]
-        for later, step in enumerate(mdp.steps[:-1], start=1):
-            if step.goes_on is not None:
-                xp = namespace(step.goes_on, log_policy[later])
-                log_policy[later] = xp.where(step.goes_on[:, None], log_policy[later], NEVER)
+        log_policy = []
+        for step, planned, has_offer in zip(mdp.steps, plan.log_policy, mdp.has_offer, strict=True):
+            logs = with_lapse(step, planned, values["lapse"])
+            log_policy.append(
+                logs if has_offer is None else namespace(has_offer, logs).where(has_offer[:, None], logs, NEVER)
+            )
         return Play(mdp, plan, log_policy)
 
     def mdp(
         self, graph: Graph, values: Values, previous: Array | None = None, memory: LearnerState | None = None
     ) -> BeliefMDP:
-        """The agent's planning problem, for complete `values`."""
-        return build_mdp(self, graph, values, previous, memory or {})
+        """The agent's planning problem, for complete `values`. It is rolled if it is large, and in JAX."""
+        rolled = is_large(self, graph) and namespace(*jax.tree.leaves((dict(values), previous, memory))) is not np
+        return build_mdp(self, graph, values, previous, memory or {}, rolled)
 
     def caller(self, graph: Graph, values: Values) -> Caller:
         """For an agent with a rule, and complete `values`."""
@@ -179,13 +201,13 @@ class BoundAgent:
         return available_on(self.task, graph.levels, values)
 
 
-def bind(task: Task, agent: Agent, format_1: bool = False) -> BoundAgent:
+def bind(task: Task, agent: Agent, format_1: bool = False, taken: frozenset[str] = frozenset()) -> BoundAgent:
     if not isinstance(task, Task):
         raise InputError(f"Expected a Task, such as pdo_fit.tasks.tmaze(), but got {task!r}.")
-    return _bound(task, agent, format_1, (task.compiled.edition(), edition_of(agent)))
+    return _bound(task, agent, format_1, (task.compiled.edition(), edition_of(agent)), taken)
 
 
 @lru_cache(maxsize=64)
-def _bound(task: Task, agent: Agent, format_1: bool, editions: tuple[object, ...]) -> BoundAgent:
+def _bound(task: Task, agent: Agent, format_1: bool, editions: tuple[object, ...], taken: frozenset[str]) -> BoundAgent:
     # Equal requests get the same object, which has its habits worked out already.
-    return BoundAgent(task, agent, format_1, editions)
+    return BoundAgent(task, agent, format_1, editions, taken)

@@ -11,9 +11,9 @@ from pdo_fit.agents.adapters import OFFERED, Rule, RuleBased, traced_as_number
 from pdo_fit.agents.base import BETA, Planner
 from pdo_fit.agents.registry import AGENTS, BUILT_IN
 from pdo_fit.errors import InputError, listed, require_known
-from pdo_fit.planning.backward_induction import Decision, Plan, induce
+from pdo_fit.planning.backward_induction import Decision, Plan, induce, is_open
 from pdo_fit.planning.belief_mdp import BeliefMDP, Step
-from pdo_fit.planning.limits import is_infinite, is_open
+from pdo_fit.planning.limits import is_infinite
 from pdo_fit.pomdp.arrays import Values, arguments, call
 from pdo_fit.pomdp.parameters import Array, Parameter
 
@@ -43,7 +43,8 @@ def register_agent(
     """Add an agent that plans by `q = gain + E[backup at the next decision]` and chooses with `pi ∝ pi0 exp q`.
 
     Each function names what it needs: `beta`, the agent's `parameters`, and the vectors over actions `utility`,
-    `information`, `transition_entropy`, `prior` and `available`. Write them with `jax.numpy`.
+    `information`, `transition_entropy`, `prior` and `available`; and `step`, the moves made so far in the trial. Write
+    them with `jax.numpy`. The agent has a `discount` and a `lookahead`, unless `parameters` has one of those names.
 
     Args:
         name: What `solve`, `Model` and `--agent` call it. Registering a name again replaces that agent.
@@ -60,8 +61,8 @@ def register_agent(
     own = {"beta": BETA, **(parameters or {})}
     free = _checked(name, own, free, (*_OF_STEP, *_OF_DECISION), {"gain": gain, "backup": backup})
     for role, function, more in (("gain", gain, ()), ("backup", backup, _OF_DECISION)):
-        require_known(arguments(function), [*own, *_OF_STEP, *more], "argument", f"The agent's {role}")
-    AGENTS[name] = Planner(name, own, partial(_solve, gain, backup), free=free)
+        require_known(arguments(function), [*own, *_OF_STEP, "step", *more], "argument", f"The agent's {role}")
+    AGENTS[name] = Planner(name, own, partial(_solve, gain, backup, "step" not in own), free=free)
 
 
 def register_learner(
@@ -125,25 +126,39 @@ def _checked(
     return free
 
 
-def _solve(gain: Callable[..., Array], backup: Callable[..., Array], mdp: BeliefMDP, values: Values) -> Plan:
+def _solve(
+    gain: Callable[..., Array], backup: Callable[..., Array], offers_step: bool, mdp: BeliefMDP, values: Values
+) -> Plan:
     if is_infinite(values["beta"]):
         raise InputError("The limit of a registered agent at beta=inf is not known. Give a large number, such as 1e6.")
+    n_actions = mdp.steps[0].level.child.shape[1]
 
-    def value(decision: Decision) -> Array:
+    def asked(function: Callable[..., Array], step: Step) -> dict[str, Array]:
+        names = arguments(function)
+        given = {name: get(step) for name, get in _OF_STEP.items() if name in names}
+        if offers_step and "step" in names:
+            given["step"] = step.level.step[:, None]
+        return given
+
+    def own_gain(step: Step) -> Array:
+        return _at_each_node("gain", gain, values, (len(step.level), n_actions), asked(gain, step))
+
+    def own_backup(decision: Decision) -> Array:
         # An action that cannot be taken gets the lowest q, so that it changes neither the maximum nor the minimum.
-        allowed = is_open(decision.step.log_prior)
+        allowed = is_open(decision.log_prior)
         lowest = jnp.where(allowed, decision.q, jnp.inf).min(axis=1, keepdims=True)
         solved = {"q": jnp.where(allowed, decision.q, lowest), "policy": jnp.exp(decision.log_policy)}
-        return _at_each_node("backup", backup, values, decision.step, solved)
+        return _at_each_node("backup", backup, values, decision.q.shape[:2], decision.given | solved)
 
-    return induce(mdp, lambda step: _at_each_node("gain", gain, values, step, {}), value)
+    return induce(mdp, own_gain, own_backup, partial(asked, backup))
 
 
-def _at_each_node(role: str, function: Callable[..., Array], values: Values, step: Step, solved: Values) -> Array:
+def _at_each_node(
+    role: str, function: Callable[..., Array], values: Values, shape: tuple[int, int], vectors: Values
+) -> Array:
     """The user's function over nodes (the first axis of the result) and the batch (the last)."""
-    names, (n_nodes, n_actions, _) = arguments(function), step.level.child.shape
-    vectors = {name: get(step) for name, get in _OF_STEP.items() if name in names} | dict(solved)
-    numbers = {name: jnp.atleast_1d(values[name]) for name in names if name not in vectors}
+    n_nodes, n_actions = shape
+    numbers = {name: jnp.atleast_1d(values[name]) for name in arguments(function) if name not in vectors}
     batch = max((each.shape[-1] for each in (*vectors.values(), *numbers.values())), default=1)
     wanted = (n_actions,) if role == "gain" else ()
 
@@ -157,7 +172,7 @@ def _at_each_node(role: str, function: Callable[..., Array], values: Values, ste
     everywhere = jax.vmap(jax.vmap(one, -1, -1, axis_size=batch), (0, None), axis_size=n_nodes)
     try:
         return everywhere(
-            {name: jnp.broadcast_to(each, (n_nodes, n_actions, batch)) for name, each in vectors.items()},
+            {name: jnp.broadcast_to(each, (*shape[: each.ndim - 1], batch)) for name, each in vectors.items()},
             {name: jnp.broadcast_to(each, batch) for name, each in numbers.items()},
         )
     except jax.errors.JAXTypeError as error:

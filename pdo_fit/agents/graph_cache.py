@@ -2,10 +2,12 @@
 
 from collections.abc import Mapping
 from functools import cache, lru_cache
+from typing import Any
 
 import numpy as np
 
 from pdo_fit.agents.learners.state import any_learned
+from pdo_fit.agents.utilities import by_node
 from pdo_fit.planning.belief_graph import Graph, build_graph
 from pdo_fit.pomdp import validation
 from pdo_fit.pomdp.arrays import Values, arguments, is_traced
@@ -18,6 +20,7 @@ from pdo_fit.pomdp.test_values import generic, varied
 # since a function may have a threshold. `_REACH` is how far, on the link scale.
 _FEWEST_NEAR, _FAR_FOR_EACH_NEAR, _REACH = 8, 4, 4.0
 _FORMAT_1_ROWS = 32
+_MANY_STATES = 32  # with fewer, a node's belief is the posterior itself, which is easier to read
 
 
 def graph_for(task: Task, values: Values, format_1: bool = False) -> Graph:
@@ -48,6 +51,29 @@ def _graph(task: Task, edition: object, known: tuple[str, ...], columns: tuple[b
     validation.distributions(dynamics)
     if unknown and go_far:
         dynamics = _with_far_values(task, dynamics, rows, unknown, size)
+    if not go_far:
+        return _walk(task, any_learned(task, dynamics), across_steps=False)
+    return _merged_further(task, any_learned(task, dynamics))
+
+
+def _merged_further(task: Task, dynamics: Mapping[str, np.ndarray]) -> Graph:
+    """The graph, with two more kinds of histories merged that the future cannot tell apart."""
+    observation, transition = dynamics["observation"], dynamics["transition"]
+    if not (task.remember or task.compiled.keeps_history):
+        # An observation that says nothing of the state leaves the belief as it was, also in rows that rule it out.
+        is_blank = (observation == observation[:, :1]).all(axis=(1, 3), keepdims=True)
+        can_differ = is_blank & (observation > 0).any(axis=3, keepdims=True) & (observation == 0)
+        dynamics = {**dynamics, "observation": np.where(can_differ, 1.0, observation)}
+    if transition.shape[1] > _MANY_STATES:
+        # States that lead on alike are as good as one, unless a utility depends on the state left behind.
+        firsts: dict[bytes, int] = {}
+        stand_in = np.array([firsts.setdefault(transition[:, s].tobytes(), s) for s in range(transition.shape[1])])
+        if len(firsts) < len(stand_in):
+            graph = _walk(task, dynamics, stand_in=stand_in)
+            values, contexts = task.compiled.complete({}), graph.one_of_each(graph.context_label)
+            (utility,) = by_node(task.utility, [contexts], lambda context: task.compiled.utility(context, values))
+            if all(each.shape[1] == 1 for each in utility.distinct):
+                return graph
     return _walk(task, dynamics)
 
 
@@ -83,8 +109,8 @@ def _with_far_values(
 def action_groups(task: Task) -> list[list[str]]:
     """The sets of actions that are offered together, directly or through a shared action, in the task's order."""
     contexts = {Context()}
-    if set(arguments(task.available)) & set(Context._fields):
-        graph = _walk(task, varied(task, DYNAMICS, world=False), by_support=True)
+    if set(arguments(task.compiled.available)) & set(Context._fields):
+        graph = _walk(task, any_learned(task, varied(task, DYNAMICS, world=False)), by_support=True)
         contexts = {context for level in graph.levels for context in level.contexts}
     groups: list[set[str]] = []
     values = generic(task.compiled.quantities)
@@ -100,7 +126,7 @@ def _on_offer(task: Task, context: Context, values: Values) -> list[str]:
     return [action for action, offered in task.compiled.offers(context, values).items() if offered is not False]
 
 
-def _walk(task: Task, dynamics: Mapping[str, np.ndarray], by_support: bool = False) -> Graph:
+def _walk(task: Task, dynamics: Mapping[str, np.ndarray], **options: Any) -> Graph:
     values = generic(task.compiled.quantities)
 
     @cache
@@ -113,4 +139,4 @@ def _walk(task: Task, dynamics: Mapping[str, np.ndarray], by_support: bool = Fal
         )
         return None if after is None or (after.step and not offered(after)) else after
 
-    return build_graph(any_learned(task, dynamics), Context(), offered, advance, by_support)
+    return build_graph(dynamics, Context(), offered, advance, **options)

@@ -9,7 +9,7 @@ import numpy as np
 
 from pdo_fit.agents.utilities import by_action, by_node
 from pdo_fit.errors import InputError, listed
-from pdo_fit.planning.belief_graph import Graph
+from pdo_fit.planning.belief_graph import Level
 from pdo_fit.planning.numerics import NEVER, ByAction, is_zero, log_normalise, namespace
 from pdo_fit.pomdp.arrays import Values, evaluate
 from pdo_fit.pomdp.compiled import Context
@@ -42,7 +42,12 @@ def _spelt(mark: re.Match[str]) -> str:
 
 
 def log_priors(
-    task: Task, habits: Mapping[str, str], graph: Graph, values: Values, masks: list[Array], recent: Array | None
+    task: Task,
+    habits: Mapping[str, str],
+    levels: Sequence[Level],
+    values: Values,
+    masks: list[Array],
+    recent: Array | None,
 ) -> list[ByAction]:
     """`log pi0` at each level, from each action's habit parameter, what is on offer, and the recent choices."""
 
@@ -58,13 +63,14 @@ def log_priors(
 
     by_level = []
     shared: dict[Hashable, Array] = {}
-    weights = by_node(task.prior_policy, graph.levels, log_weights)
-    for step, (weight, mask) in enumerate(zip(weights, masks, strict=True)):
+    weights = by_node(task.prior_policy, levels, log_weights)
+    for number, (level, weight, mask) in enumerate(zip(levels, weights, masks, strict=True)):
         logits = weight.stacked()
         # Steps with the same habits and the same offer share one normalisation.
-        key: Hashable = step
+        key: Hashable = number
         if recent is not None and not is_zero(values["stickiness"]):
-            logits = logits + values["stickiness"] * recent[step]
+            repeats = recent[level.step] if np.ptp(level.step) else recent[int(level.step[0])]
+            logits = logits + values["stickiness"] * repeats
         elif isinstance(mask, np.ndarray) and len(weight.distinct) == 1:
             key = (id(weight.distinct[0]), mask.shape, mask.tobytes())
         if key not in shared:

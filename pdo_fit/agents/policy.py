@@ -107,9 +107,9 @@ class Policy:
 
     @cached_property
     def _chances(self) -> list[Array]:
-        levels = zip(self._graph.levels, self._play.log_policy, strict=True)
+        steps = zip(self._play.mdp.steps, self._play.log_policy, strict=True)
         xp = namespace(*self._play.log_policy)
-        return [xp.broadcast_to(xp.exp(logs[..., 0]), level.child.shape[:2]) for level, logs in levels]
+        return [xp.broadcast_to(xp.exp(logs[..., 0]), step.level.child.shape[:2]) for step, logs in steps]
 
     @cached_property
     def _is_over(self) -> np.ndarray:
@@ -121,8 +121,9 @@ class Policy:
         return over
 
     def _at(self, node: int) -> dict[str, Array]:
-        step = int(np.searchsorted(self._graph.offsets, node, side="right")) - 1
-        chances = self._chances[step][node - self._graph.offsets[step]]
+        offsets = self._play.mdp.offsets
+        step = int(np.searchsorted(offsets, node, side="right")) - 1
+        chances = self._chances[step][node - offsets[step]]
         return {action: _number(chances[a]) for a, action in enumerate(self._bound.task.actions)}
 
     def _node(self, history: History) -> int:

@@ -4,28 +4,50 @@ from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any
 
+import jax
 import numpy as np
 from jaxtyping import Bool, Float
 
 from pdo_fit.planning.belief_graph import Graph, Level
 from pdo_fit.planning.belief_mdp import ByNode
 from pdo_fit.planning.numerics import namespace, stack
-from pdo_fit.pomdp.arrays import Values, arguments
+from pdo_fit.pomdp.arrays import Values, arguments, is_traced
 from pdo_fit.pomdp.compiled import Context
 from pdo_fit.pomdp.parameters import Array
 from pdo_fit.pomdp.task import Task
+
+_FEW_STEPS = 4
 
 
 def by_node(rule: Any, levels: Sequence[Level], compute: Callable[[Context], Array]) -> list[ByNode]:
     """`compute` at the nodes of each level, called once for each value of what `rule` asks of the context."""
     asked = [field for field in Context._fields if field in arguments(rule)]
-    compute, by_level = cache(compute), []
+    once, by_level = cache(compute), []
     for level in levels:
-        seen: dict[Context, int] = {}
-        views = (Context(**{field: getattr(context, field) for field in asked}) for context in level.contexts)
-        which = np.array([seen.setdefault(view, len(seen)) for view in views])
-        by_level.append(ByNode([compute(view) for view in seen], which))
+        views = {
+            context: Context(**{field: getattr(context, field) for field in asked})
+            for context in dict.fromkeys(level.contexts)
+        }
+        places = {view: place for place, view in enumerate(dict.fromkeys(views.values()))}
+        distinct = None
+        if len(places) > _FEW_STEPS and asked == ["step"]:
+            distinct = _for_all_steps(compute, [view.step for view in places])
+        which = np.array([places[views[context]] for context in level.contexts])
+        by_level.append(ByNode([once(view) for view in places] if distinct is None else distinct, which))
     return by_level
+
+
+def _for_all_steps(compute: Callable[[Context], Array], steps: list[int]) -> Array | None:
+    """`[step, ...]` from one trace, so that compiling takes no longer for more steps.
+
+    None if nothing is being traced, or if the rule needs `step` as a plain number, as in an `if` or as an index.
+    """
+    if not is_traced(compute(Context(steps[-1]))):
+        return None
+    try:
+        return jax.vmap(lambda step: compute(Context(step)))(np.array(steps, float))
+    except (TypeError, ValueError, LookupError):
+        return None
 
 
 def by_action(entries: list[Array]) -> Float[Array, "action batch"]:
@@ -45,4 +67,4 @@ def available_on(task: Task, levels: Sequence[Level], values: Values) -> list[Bo
         offers = task.compiled.offers(context, values)
         return by_action([offers.get(action, False) for action in task.actions]) > 0
 
-    return [each.stacked() for each in by_node(task.available, levels, available)]
+    return [each.stacked() for each in by_node(task.compiled.available, levels, available)]

@@ -13,6 +13,7 @@ from pdo_fit.data.tables.rows import Problems, Rows, not_a_number
 from pdo_fit.data.tables.text_column import groups
 from pdo_fit.errors import InputError, listed, require_known
 from pdo_fit.pomdp.compiled import DYNAMICS, Context
+from pdo_fit.pomdp.support import Support
 from pdo_fit.pomdp.task import Task
 
 _PLAIN = 64  # the most sets of conditions that a task evaluates without compiling
@@ -88,13 +89,14 @@ def _batches(
     which, first = groups((column[places] for column in values.values()), len(places))
     order = np.argsort(which, kind="stable")
     first, places, which = places[first], places[order], which[order]
-    size = max(
-        1, _CELLS // (task.compiled.n_states * max(task.compiled.n_states, len(task.observations)) * len(task.actions))
-    )
+    width = max(task.compiled.n_states, len(task.observations))
+    most_paths, most_sets = _CELLS // width, max(1, _CELLS // (task.compiled.n_states * width * len(task.actions)))
+    if len(first) < _MANY:
+        most_sets = min(most_sets, _PLAIN)
     start = 0
     while start < len(places):
         low = which[start]
-        stop = min(start + size, np.searchsorted(which, low + (_PLAIN if len(first) < _MANY else size)))
+        stop = min(start + most_paths, np.searchsorted(which, low + most_sets))
         sets = first[low : which[stop - 1] + 1]
         yield places[start:stop], which[start:stop] - low, {name: column[sets] for name, column in values.items()}
         start = stop
@@ -105,14 +107,13 @@ def _walk(task: Task, paths: Paths, batch: np.ndarray, which: np.ndarray, condit
     inside = {name: each.link.inverse(each.centre) for name, each in task.parameters.items()}
     values = task.compiled.complete({**inside, **conditions})
     sets = which[-1] + 1
-    can = {
-        name: np.moveaxis(np.broadcast_to(array > 0, (*array.shape[:-1], sets)), -1, 0)
-        for name, array in task.compiled.dynamics(values, world=True, names=(*DYNAMICS, "between")).items()
-    }
-    states = can["initial"][which]
-    if "between" in can:
+    world = task.compiled.dynamics(values, world=True, names=(*DYNAMICS, "between"))
+    starts = world["initial"] > 0
+    if "between" in world:
         # Each trial is judged alone, so the one before may have ended in any state.
-        states = states | np.asarray(can["between"].any(axis=1))[which]
+        starts = starts | (world["between"] > 0).any(axis=0)
+    states = starts.T[which % starts.shape[1]]
+    moves, shows = Support(world["transition"]), Support(world["observation"])
     contexts: list[Context | None] = [Context()]
     context = np.zeros(len(batch), int)
     going = np.ones(len(batch), bool)
@@ -125,6 +126,8 @@ def _walk(task: Task, paths: Paths, batch: np.ndarray, which: np.ndarray, condit
             paths.actions[batch[where], step:] = paths.observations[batch[where], step:] = NONE
 
     for step in range(task.first_observation is None, paths.actions.shape[1]):
+        if not going.any():
+            break
         action, seen = paths.actions[batch, step], paths.observations[batch, step]
         if step:
             offered = _offered(task, contexts, values, sets)[context, :, which]
@@ -137,13 +140,12 @@ def _walk(task: Task, paths: Paths, batch: np.ndarray, which: np.ndarray, condit
             halt(action == UNKNOWN, Ending.UNREAD, step)
             halt(~over & ~offered[np.arange(len(batch)), taken], Ending.UNAVAILABLE, step)
             going_on = ~over
-            states = (states[:, :, None] & can["transition"][which, taken]).any(axis=1)
-            joint = states[:, :, None] & can["observation"][which, taken]
+            states, showing = moves.reached(states, which, taken), shows
         else:
-            joint = states[:, :, None] & can["first_observation"][which]
+            taken, showing = np.zeros(len(batch), int), Support(world["first_observation"][None])
             going_on = going
         halt(seen == UNKNOWN, Ending.UNREAD, step)
-        possible = joint.any(axis=1)
+        possible = showing.reached(states, which, taken)
         paths.certain[batch[going]] = np.where(possible.sum(axis=1) == 1, possible.argmax(axis=1), NONE)[going]
         unrecorded = going & (seen == NONE) & ((action != NONE) | (step == 0))
         followed = (paths.actions[batch, step + 1 : step + 2] != NONE).any(axis=1)
@@ -152,7 +154,7 @@ def _walk(task: Task, paths: Paths, batch: np.ndarray, which: np.ndarray, condit
         seen = np.where(seen < 0, possible.argmax(axis=1), seen)
         paths.observations[batch[going & followed & unrecorded], step] = seen[going & followed & unrecorded]
         halt((action != NONE if step else going) & ~possible[np.arange(len(batch)), seen], Ending.IMPOSSIBLE, step)
-        states = joint[np.arange(len(batch)), :, seen]
+        states &= showing.giving(seen, which, taken)
 
         going_on = going_on & going
         move, first = groups([np.where(going_on, context, -1), action, seen], len(batch))

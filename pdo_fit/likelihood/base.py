@@ -69,10 +69,11 @@ class Likelihood(ABC):
     cost: int
 
     @abstractmethod
-    def total(self) -> Callable[[ParameterValues], Array]:
+    def total(self, any_order: bool = False) -> Callable[[ParameterValues], Array]:
         """The log-likelihood as a function of link values, for a sampler to differentiate.
 
-        The function is a pytree whose leaves are the data, so that data sets of one shape share compiled code.
+        The function is a pytree whose leaves are the data, so that data sets of one shape share compiled code. It may
+        have first derivatives only, unless `any_order` is asked for, which can be slower.
         """
 
     @abstractmethod

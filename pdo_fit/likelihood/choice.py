@@ -17,6 +17,7 @@ from jaxtyping import Float, Int
 from scipy import sparse
 
 from pdo_fit.agents.bound import BoundAgent
+from pdo_fit.agents.build_mdp import build_mdp, is_large
 from pdo_fit.agents.learners.scan import TrialData, TrialPosterior, fresh
 from pdo_fit.data.choices import NONE, Choices
 from pdo_fit.errors import InputError
@@ -25,8 +26,9 @@ from pdo_fit.likelihood.base import ALL, Decisions, Likelihood, ParameterDraws, 
 from pdo_fit.likelihood.grouping import follows_on, forced_moves, group_trials, is_sticky, record_of, runs_of
 from pdo_fit.likelihood.policies import PolicyFn, TrialGroups, log_policy, memory_of
 from pdo_fit.likelihood.unforeseen import unforeseen
+from pdo_fit.planning import native
 from pdo_fit.planning.belief_graph import IMPOSSIBLE
-from pdo_fit.planning.numerics import namespace
+from pdo_fit.planning.rolled import RolledMDP
 from pdo_fit.pomdp.compiled import DYNAMICS
 from pdo_fit.pomdp.parameters import Array
 
@@ -42,8 +44,11 @@ class _Paths(NamedTuple):
 
     def log_likelihood(self, log_policy: Float[Array, "... node action group"]) -> Float[Array, "... trial"]:
         """A trial's log-likelihood is the sum of the log-probabilities of its choices."""
-        xp, steps = namespace(log_policy), zip(self.node, self.action, strict=True)
-        return sum(xp.where(action == NONE, 0, log_policy[..., node, action, self.group]) for node, action in steps)
+        if isinstance(log_policy, jax.Array):
+            return jnp.where(self.action == NONE, 0, log_policy[..., self.node, self.action, self.group]).sum(axis=-2)
+        # A step at a time takes less memory, where there are many draws.
+        steps = zip(self.node, self.action, strict=True)
+        return sum(np.where(action == NONE, 0, log_policy[..., node, action, self.group]) for node, action in steps)
 
 
 @jax.tree_util.register_dataclass
@@ -56,6 +61,28 @@ class _Total:
     def __call__(self, link_values: Array) -> Array:
         by_level = self.policy_fn.solve(self.policy_fn.natural(link_values), self.groups).play.log_policy
         return sum((count * logs).sum() for count, logs in zip(self.counts, by_level, strict=True))
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True, eq=False)
+class _TotalInLargeGraph:
+    policy_fn: PolicyFn = field(metadata={"static": True})
+    any_order: bool = field(metadata={"static": True})
+    groups: TrialGroups
+    counts: Float[Array, "node action group"]
+    known: dict[str, Array]
+
+    def __call__(self, link_values: Array) -> Array:
+        bound, graph, natural = self.policy_fn.bound, self.policy_fn.graph, self.policy_fn.natural(link_values)
+        values, memory = self.policy_fn.values(natural, self.groups), self.policy_fn.memory(natural, self.groups)
+        mdp = build_mdp(bound, graph, values, self.groups.previous, memory or {}, rolled=True)
+        assert isinstance(mdp, RolledMDP)
+        play = bound.play_in(mdp.knowing(self.known), graph, values, memory)
+        recursion = play.plan.recursion
+        if self.any_order or not recursion or not native.serves(recursion):
+            return (self.counts * play.log_policy[0]).sum()
+        # The plan's own loop is then not used, and so is not compiled.
+        return native.log_likelihood(recursion, values["lapse"], self.counts).sum()
 
 
 class ChoiceLikelihood(Likelihood):
@@ -105,7 +132,12 @@ class ChoiceLikelihood(Likelihood):
         record = _record_for(self.policy_fn, self._data, trials, np.ones(len(trials), bool))
         return self.groups.take(self.alike), record, trials
 
-    def total(self) -> _Total:
+    def total(self, any_order: bool = False) -> _Total | _TotalInLargeGraph:
+        if is_large(self.policy_fn.bound, self.graph):
+            known = self.policy_fn.known_tables(self.groups)
+            return _TotalInLargeGraph(
+                self.policy_fn, any_order, self.groups.without_regular_rows(), self._counts, known
+            )
         by_level = np.split(self._counts, self.graph.offsets[1:-1])
         return _Total(self.policy_fn, self.groups.without_regular_rows(), by_level)
 

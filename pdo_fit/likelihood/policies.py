@@ -10,11 +10,14 @@ import numpy as np
 from jaxtyping import Bool, Float, Int
 
 from pdo_fit.agents.bound import BoundAgent
+from pdo_fit.agents.build_mdp import build_mdp
 from pdo_fit.agents.learners.scan import TrialData, recall
 from pdo_fit.agents.learners.state import LearnerState
 from pdo_fit.jit import jit
 from pdo_fit.likelihood.base import Solved, to_natural
 from pdo_fit.planning.belief_graph import Graph
+from pdo_fit.planning.rolled import RolledMDP
+from pdo_fit.pomdp.compiled import DYNAMICS
 from pdo_fit.pomdp.parameters import Array
 
 
@@ -70,10 +73,26 @@ class PolicyFn:
 
     def log_policy(self, natural: Array, groups: TrialGroups, memory: LearnerState | None = None) -> Array:
         """`[node, action, group]`."""
-        pairs = zip(self.graph.levels, self.solve(natural, groups, memory).play.log_policy, strict=True)
-        return jnp.concatenate(
-            [jnp.broadcast_to(logs, (*level.child.shape[:2], len(groups.design_row))) for level, logs in pairs]
-        )
+        play = self.solve(natural, groups, memory).play
+        shapes = [(*step.level.child.shape[:2], len(groups.design_row)) for step in play.mdp.steps]
+        return jnp.concatenate(list(map(jnp.broadcast_to, play.log_policy, shapes)))
+
+    def known_tables(self, groups: TrialGroups) -> dict[str, np.ndarray]:
+        """Those tables of a large graph that differ between groups, but that no varying parameter changes.
+
+        A sampler takes them as data, and so does not work them out again in every gradient.
+        """
+        bound, task = self.bound, self.bound.task.compiled
+        if bound.learns or task.depends_on(*DYNAMICS) & set(self.varying):
+            return {}
+        names = ["outcome"] if task.depends_on("utility") & set(self.varying) else ["outcome", "utility"]
+        typical = {name: bound.parameters[name].link.inverse(bound.parameters[name].centre) for name in self.varying}
+        values = bound.complete({**dict(self.constants), **groups.conditions, **typical})
+        if "curiosity" in self.varying or np.any(values.get("curiosity")):
+            names += ["information", "transition_entropy"]
+        mdp = build_mdp(bound, self.graph, values, None, {}, rolled=True)
+        assert isinstance(mdp, RolledMDP)
+        return {name: table for name in names if (table := mdp.tables.get(name)).shape[-1] > 1}
 
     def natural(self, link_values: Array) -> Array:
         return to_natural([self.bound.parameters[name].link for name in self.varying], link_values)

@@ -10,6 +10,7 @@ from pdo_fit.data.choices import NONE
 from pdo_fit.likelihood.policies import PolicyFn, TrialGroups
 from pdo_fit.pomdp.arrays import Values
 from pdo_fit.pomdp.compiled import DYNAMICS
+from pdo_fit.pomdp.support import Support
 from pdo_fit.pomdp.test_values import generic
 
 _NUMBERS_AT_ONCE = 10_000_000
@@ -39,7 +40,7 @@ def unforeseen(
     if all(array.shape[-1] == 1 for array in can.values()) and (natural is None or not shaping):
         return lost  # the graph itself has no node for what cannot happen
 
-    chunk = max(_NUMBERS_AT_ONCE // task.compiled.n_states**2, 1)
+    chunk = max(_NUMBERS_AT_ONCE // task.compiled.n_states, 1)
     for start in range(0, len(lost), chunk):
         part = slice(start, start + chunk)
         lost[part] = _without_state(can, group[part], actions[part], seen[part])
@@ -61,15 +62,12 @@ def _possible(policy_fn: PolicyFn, groups: TrialGroups, points: list[Values]) ->
 
 def _without_state(can: dict[str, np.ndarray], group: np.ndarray, actions: np.ndarray, seen: np.ndarray) -> np.ndarray:
     """`[trial, step]`: the moves made when no hidden state is possible any more."""
-
-    def own(name: str, *index: np.ndarray | slice) -> np.ndarray:
-        return np.moveaxis(can[name], -1, 0)[(group % can[name].shape[-1], *index)]
-
-    lost, states = np.zeros(actions.shape, bool), own("initial")
+    moves, shows = Support(can["transition"]), Support(can["observation"])
+    lost, states = np.zeros(actions.shape, bool), can["initial"].T[group % can["initial"].shape[-1]]
     if "first_observation" in can:
-        states &= own("first_observation", slice(None), seen[:, 0])
+        states &= Support(can["first_observation"][None]).giving(seen[:, 0], group, 0 * group)
     for step, action in enumerate(actions.T):
         lost[:, step] = (action != NONE) & ~states.any(axis=1)
-        states = (states[:, :, None] & own("transition", action)).any(axis=1)
-        states &= own("observation", action, slice(None), seen[:, step + 1])
+        taken = action.clip(0)
+        states = moves.reached(states, group, taken) & shows.giving(seen[:, step + 1], group, taken)
     return lost

@@ -20,16 +20,15 @@ from pdo_fit.pomdp.compiled import DYNAMICS
 def _candidates(spec: Specification) -> tuple[list[str], list[str], list[str]]:
     """The utility parameters; those and all others that are free if identified; and the prior policy's."""
     bound, task = spec.bound, spec.bound.task
-    of_utility = [
-        name
-        for name in task.compiled.needs("utility")
-        if name in task.parameters and name not in task.compiled.needs(*DYNAMICS)
-    ]
-    habits = [
-        *bound.habits.values(),
-        *(name for name in task.compiled.needs("prior_policy") if name in task.parameters),
-    ]
-    of_learning = [name for name in task.compiled.needs("between") if name in task.parameters]
+
+    def open_in(rule: str) -> list[str]:
+        return [
+            name for name in task.compiled.needs(rule) if name in task.parameters and not task.parameters[name].fixed
+        ]
+
+    of_utility = [name for name in open_in("utility") if name not in task.compiled.needs(*DYNAMICS)]
+    habits = [*bound.habits.values(), *open_in("prior_policy")]
+    of_learning = open_in("between")
     of_learning += task.learning.free_if_identified if task.learning else []
     return of_utility, [*of_utility, *bound.agent.free_if_identified, *of_learning], habits
 

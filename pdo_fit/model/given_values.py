@@ -22,7 +22,11 @@ def parameter_columns(bound: BoundAgent, truth: pd.DataFrame) -> dict[str, str]:
     """Each parameter in the table, and its column. A column that nearly names a parameter is refused."""
     known = {column_name(name): name for name in bound.parameters}
     for column in truth.columns.difference(list(known)):
-        if near := difflib.get_close_matches(column, known, n=1, cutoff=0.75):
+        near = difflib.get_close_matches(column, known, n=1, cutoff=0.75)
+        # Covariates such as `count` and `discount_rate` are common, so only a closer name is taken for a slip.
+        if near == ["discount"]:
+            near = difflib.get_close_matches(column, near, cutoff=0.9)
+        if near:
             raise InputError(f"The table of parameters has a column {column}. Did you mean '{known[near[0]]}'?")
     if not (found := {name: column for column, name in known.items() if column in truth}):
         raise InputError(f"The table of parameters needs a column for at least one of {listed(bound.parameters, 20)}.")

@@ -50,7 +50,7 @@ def numpyro_model(conditioned: ConditionedModel) -> Draw:
     reference = to_natural(links, regression.link_values(draw, regression.reference_rows()))
     for name, values in zip(regression.parameters, reference, strict=True):
         numpyro.deterministic(name, values)
-    numpyro.factor("choices", likelihood.total()(regression.link_values(draw)))
+    numpyro.factor("choices", likelihood.total(any_order=True)(regression.link_values(draw)))
     return draw
 
 

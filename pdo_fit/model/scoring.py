@@ -33,7 +33,7 @@ def score(
     owner = np.zeros(table.natural.shape[1], int)
     owner[table.design_row] = who
     # A number stays a constant where it shapes the graph or switches a term off. Others share one compiled function.
-    shaping = {*bound.task.parameters, *bound.agent.options, "stickiness", "lapse"} - set(
+    shaping = {*bound.task.parameters, *bound.options, *bound.foresight, "stickiness", "lapse"} - set(
         bound.task.compiled.needs("utility")
     )
     constant = {name: float(v) for name, v in values.items() if name in shaping and not is_traced(v) and not np.ndim(v)}

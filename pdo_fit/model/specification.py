@@ -81,11 +81,14 @@ class Specification:
         for name, given in self.parameters.items():
             if isinstance(given, bool) or not isinstance(given, Free | Real):
                 raise InputError(f"{name} must be a number, which fixes it, or Free(...), not {given!r}.")
-            if isinstance(given, Free) and name in self.bound.agent.options:
+            if isinstance(given, Free) and name in self.bound.options:
                 raise InputError(f"{name} is an option of the agent. It can be set to a number, but not estimated.")
             if isinstance(given, Free):
                 self.parsed(given.formula)
         self.bound.check(self.fixed)
+        columns = {variable.column for formula in self.formulas.values() for variable in formula.variables}
+        if taken := (self.bound.foresight & columns).difference(self.parameters):
+            object.__setattr__(self, "bound", replace(self.bound, taken=taken))
         if not isinstance(self.correlate, bool):
             if not isinstance(self.correlate, list | tuple) or len(set(map(str, self.correlate))) < 2:
                 raise InputError("correlate must be true, or a list of two or more parameters.")

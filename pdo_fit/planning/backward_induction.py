@@ -1,7 +1,7 @@
 """Backward induction over a belief graph (Theorem 5), and expectations under a policy."""
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from jaxtyping import Float
 
@@ -11,42 +11,75 @@ from pdo_fit.pomdp.parameters import Array
 
 
 class Decision(NamedTuple):
-    """One step, solved. `soft_value` is `log sum_a pi0 exp q`."""
+    """Some nodes, solved. `soft_value` is `log sum_a pi0 exp q`, and `given` is what else a backup asked for."""
 
-    step: Step
+    log_prior: ByAction
     q: ByAction
     log_policy: ByAction
     soft_value: NodeValues
+    given: Any
+
+
+Gain = Callable[[Step], ByAction]
+Backup = Callable[[Decision], NodeValues]
+
+
+class Recursion(NamedTuple):
+    """The arguments of `induce`."""
+
+    mdp: BeliefMDP
+    gain: Gain
+    backup: Backup
 
 
 class Plan(NamedTuple):
-    """`log pi(a | h)` for each step, and what was backed up to the start of the trial."""
+    """`log pi(a | h)` for each step, what was backed up to the start of the trial, and the recursion, if it had one."""
 
     log_policy: list[ByAction]
     value: Float[Array, " batch"]
+    recursion: Recursion | None = None
 
 
-def backward_pass(
-    mdp: BeliefMDP, gain: Callable[[Step], ByAction], backup: Callable[[Step, ByAction], NodeValues]
-) -> Float[Array, " batch"]:
-    """The backward loop: `q = gain + sum_o P(o | h, a) W(h, a, o)` and `W = backup(q)`. Returns `W` at the start."""
-    value = None
-    for step in reversed(mdp.steps):
-        q = gain(step) if value is None else gain(step) + step.expect(value)
-        value = backup(step, q)
-    return (mdp.start * value).sum(axis=0)
+def is_open(log_prior: Array) -> Array:
+    """Whether an action can be taken at all: it is on offer, and the prior policy does not rule it out."""
+    return log_prior > NEVER / 4
 
 
-def induce(mdp: BeliefMDP, gain: Callable[[Step], ByAction], backup: Callable[[Decision], NodeValues]) -> Plan:
-    """The policy `pi ∝ pi0 exp q`, where the value `W` of a later decision is what `backup` returns."""
-    log_policy: list[ByAction] = []
+def highest(scores: ByAction, log_prior: ByAction) -> NodeValues:
+    """The maximum over the open actions."""
+    return namespace(scores, log_prior).where(is_open(log_prior), scores, NEVER).max(axis=1)
 
-    def decide(step: Step, q: ByAction) -> NodeValues:
-        decision = Decision(step, q, *log_normalise(step.log_prior + q))
-        log_policy.insert(0, decision.log_policy)
-        return backup(decision)
 
-    return Plan(log_policy, backward_pass(mdp, gain, decide))
+def soft_maximum(decision: Decision) -> NodeValues:
+    """The backup `log sum_a pi0 exp q`."""
+    return decision.soft_value
+
+
+def maximum(decision: Decision) -> NodeValues:
+    """The backup `max_a q`."""
+    return highest(decision.q, decision.log_prior)
+
+
+def mean(decision: Decision) -> NodeValues:
+    """The backup `sum_a pi q`."""
+    return (namespace(decision.log_policy).exp(decision.log_policy) * decision.q).sum(axis=1)
+
+
+def decide(log_prior: ByAction, q: ByAction, given: Any = None) -> Decision:
+    """The policy `pi ∝ pi0 exp q`."""
+    return Decision(log_prior, q, *log_normalise(log_prior + q), given)
+
+
+def induce(mdp: BeliefMDP, gain: Gain, backup: Backup, given: Callable[[Step], Any] = lambda step: None) -> Plan:
+    """Solve `q = gain + discount * sum_o P(o | h, a) W(h, a, o)`, where `W` is what `backup` returns."""
+
+    def update(terms: tuple[ByAction, ByAction, Any], ahead: ByAction | None) -> tuple[NodeValues, ByAction]:
+        now, log_prior, more = terms
+        decision = decide(log_prior, now if ahead is None else now + ahead, more)
+        return backup(decision), decision.log_policy
+
+    value, log_policy = mdp.backward([(gain(step), step.log_prior, given(step)) for step in mdp.steps], update)
+    return Plan(log_policy, value, Recursion(mdp, gain, backup))
 
 
 def with_lapse(step: Step, log_policy: ByAction, lapse: Array) -> ByAction:
@@ -63,12 +96,12 @@ def with_lapse(step: Step, log_policy: ByAction, lapse: Array) -> ByAction:
 
 def expected_sum(mdp: BeliefMDP, log_policy: Sequence[ByAction], terms: Sequence[ByAction]) -> Array:
     """The expectation, `[batch]`, of the sum over a trial's moves of each step's term `[node, action, batch]`."""
-    logs_at, term_at = (dict(zip(mdp.steps, each, strict=True)) for each in (log_policy, terms))
 
-    def average(step: Step, q: ByAction) -> NodeValues:
-        return (namespace(logs_at[step]).exp(logs_at[step]) * q).sum(axis=1)
+    def average(own: tuple[ByAction, ByAction], ahead: ByAction | None) -> tuple[NodeValues, None]:
+        logs, term = own
+        return (namespace(logs).exp(logs) * (term if ahead is None else term + ahead)).sum(axis=1), None
 
-    return backward_pass(mdp, lambda step: term_at[step], average)
+    return mdp.backward(list(zip(log_policy, terms, strict=True)), average, whole=True)[0]
 
 
 def expected_utility(mdp: BeliefMDP, log_policy: Sequence[ByAction]) -> Array:

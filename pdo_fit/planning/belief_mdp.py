@@ -1,30 +1,49 @@
 """A belief graph with numbers on it: what an agent needs in order to plan."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+import jax
 import numpy as np
 from jaxtyping import Bool, Float
 
 from pdo_fit.planning.belief_graph import IMPOSSIBLE, Graph, Level
-from pdo_fit.planning.numerics import ByAction, NodeValues, contract, entropy, namespace, normalised, segment_sum, stack
+from pdo_fit.planning.numerics import (
+    ByAction,
+    NodeValues,
+    contract,
+    entropy,
+    is_one,
+    namespace,
+    normalised,
+    segment_sum,
+    stack,
+)
 from pdo_fit.pomdp.parameters import Array
 
 # Up to this many entries, a dense matrix product beats gathering each node's children.
 _DENSE = 512
 
+# From some nodes' terms, and what they expect of the next decision (None if there is none): their value, and anything
+# else to keep. Each may be a tree of arrays, whose first axis is over the nodes, or has length 1.
+Update = Callable[[Any, Any], tuple[Any, Any]]
+
 
 class ByNode(NamedTuple):
     """One array for each node of a level, with repeats stored once."""
 
-    distinct: list[Array]
+    distinct: list[Array] | Array
     which: np.ndarray
+
+    def table(self) -> Array:
+        """`[distinct, ...]`."""
+        return stack(self.distinct) if isinstance(self.distinct, list) else self.distinct
 
     def stacked(self) -> Array:
         """`[node, ...]`, where the first axis has length 1 if all nodes agree."""
-        return self.distinct[0][None] if len(self.distinct) == 1 else stack(self.distinct)[self.which]
+        return self.distinct[0][None] if len(self.distinct) == 1 else self.table()[self.which]
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,10 +111,53 @@ class Step:
 
 @dataclass(frozen=True, eq=False)
 class BeliefMDP:
-    """Every step of a trial, and the probability of starting at each node of the first."""
+    """Every step of a trial, the probability of starting at each node of the first, and how far the agent looks.
+
+    `discount` multiplies what a move is expected to lead to, and `lookahead` is how many moves are planned, if not all.
+    """
 
     steps: tuple[Step, ...]
     start: NodeValues
+    discount: Array = 1.0
+    lookahead: int | None = None
+
+    @property
+    def offsets(self) -> np.ndarray:
+        """The number, in the whole graph, of each step's first node."""
+        return np.cumsum([0, *(len(step.level) for step in self.steps[:-1])])
+
+    @property
+    def has_offer(self) -> list[Bool[Array, "node batch"] | None]:
+        """For each step, whether anything is on offer at each node. None if something always is."""
+        return [None, *(step.goes_on for step in self.steps[:-1])]
+
+    def steps_from(self, first: int, count: int) -> Sequence[Step]:
+        """The steps of the next `count` moves."""
+        return self.steps[first : first + count]
+
+    def backward(self, terms: Sequence[Any], update: Update, whole: bool = False) -> tuple[Any, list[Any]]:
+        """The backward loop, over each step's `terms`. Returns the value at the start, and what each step kept.
+
+        What `update` is told to expect is `discount * sum_o P(o | h, a) W(h, a, o)`, with `W = 0` after `lookahead`
+        moves. With `whole`, it is the plain expectation over the whole trial.
+        """
+        depth, discount = (None, 1.0) if whole else (self.lookahead, self.discount)
+        value, kept = self._backward(terms, update, depth, discount)
+        return jax.tree.map(lambda each: (self.start * each).sum(axis=0), value), kept
+
+    def _backward(self, terms: Sequence[Any], update: Update, depth: int | None, discount: Array) -> tuple[Any, list]:
+        n_steps = len(self.steps)
+        values: list[Any] = [None] * (n_steps + 1)
+        kept: list[Any] = [None] * n_steps
+        # Going backwards, each step sees the finished next one. Going forwards, it sees one move further each time.
+        for t in reversed(range(n_steps)) if depth is None else list(range(n_steps)) * depth:
+            ahead = jax.tree.map(self.steps[t].expect, values[t + 1])
+            values[t], kept[t] = update(terms[t], discounted(ahead, discount))
+        return values[0], kept
+
+
+def discounted(ahead: Any, discount: Array) -> Any:
+    return ahead if is_one(discount) else jax.tree.map(lambda each: discount * each, ahead)
 
 
 def state_utility(dynamics: Mapping[str, Array], utility: Array) -> Array:
@@ -127,10 +189,7 @@ def assemble(
     constant = graph.has_fixed_beliefs and all(
         isinstance(array, np.ndarray) and array.shape[-1] == 1 for array in dynamics.values()
     )
-    mass = dynamics["initial"][None]
-    if "first_observation" in dynamics:
-        seen = np.flatnonzero(graph.root >= 0)
-        mass = _gathered(mass * dynamics["first_observation"].swapaxes(0, 1)[seen], graph.root[seen])
+    mass = first_masses(graph, dynamics)
     start = mass.sum(axis=1)
 
     later = zip(graph.levels[1:], available[1:], strict=True)
@@ -145,6 +204,15 @@ def assemble(
             Step(level, dynamics, own, level.belief[..., None] if constant else normalised(mass, axis=1), *numbers)
         )
     return BeliefMDP(tuple(steps), start)
+
+
+def first_masses(graph: Graph, dynamics: Mapping[str, Array]) -> Float[Array, "node state batch"]:
+    """The probability of starting at each node of the first step, and in each state."""
+    mass = dynamics["initial"][None]
+    if "first_observation" not in dynamics:
+        return mass
+    seen = np.flatnonzero(graph.root >= 0)
+    return _gathered(mass * dynamics["first_observation"].swapaxes(0, 1)[seen], graph.root[seen])
 
 
 def _any_offer(level: Level, available: Array) -> Array | None:

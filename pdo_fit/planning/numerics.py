@@ -20,6 +20,7 @@ NodeValues = Float[Array, "node batch"]
 # The log-probability of an action that is not on offer: exp gives exactly 0, and a count of 0 times it gives no NaN.
 NEVER = -1e100
 _SMALL = 16  # sums of up to this many products are not worth a call to a matrix library
+_LARGE = 10_000
 
 
 def namespace(*arrays: Array) -> ModuleType:
@@ -31,6 +32,11 @@ def is_zero(value: Array) -> bool:
     return not isinstance(value, jax.Array) and not np.any(value)
 
 
+def is_one(value: Array) -> bool:
+    """Whether a value is known, before any tracing, to be 1 throughout."""
+    return not isinstance(value, jax.Array) and bool(np.all(np.equal(value, 1)))
+
+
 def contract(subscripts: str, left: Array, right: Array) -> Array:
     """`einsum` over all but the batch axis, which `subscripts` leaves out."""
     xp = namespace(left, right)
@@ -38,10 +44,12 @@ def contract(subscripts: str, left: Array, right: Array) -> Array:
     first, second = inputs.split(",")
     sizes = dict(zip(first + second, left.shape[:-1] + right.shape[:-1], strict=True))
     small = xp is jnp and math.prod(size for axis, size in sizes.items() if axis not in out) <= _SMALL
+    # NumPy calls a matrix library only if asked to, and deciding how takes longer than a small sum does.
+    options = {"optimize": True} if xp is np and math.prod(sizes.values()) > _LARGE else {}
     if left.shape[-1] == 1 and not small:
-        return xp.einsum(f"{first},{second}z->{out}z", left[..., 0], right)
+        return xp.einsum(f"{first},{second}z->{out}z", left[..., 0], right, **options)
     if right.shape[-1] == 1 and not small:
-        return xp.einsum(f"{first}z,{second}->{out}z", left, right[..., 0])
+        return xp.einsum(f"{first}z,{second}->{out}z", left, right[..., 0], **options)
     # Tiny matrix products are slow; a product and a sum vectorise along the batch.
     axes = out + "".join(sorted(set(first + second) - set(out)))
 

@@ -10,8 +10,9 @@ from typing import NamedTuple
 import numpy as np
 
 from pdo_fit.errors import InputError
+from pdo_fit.planning.backward_induction import is_open
 from pdo_fit.planning.belief_mdp import Step
-from pdo_fit.planning.numerics import NEVER, contract, entropy, namespace, segment_sum
+from pdo_fit.planning.numerics import NEVER, contract, entropy, is_one, log_normalise, namespace, segment_sum
 from pdo_fit.pomdp.parameters import Array
 
 MAX_SEQUENCES = 200_000
@@ -34,30 +35,37 @@ class _Reach(NamedTuple):
     chance: Array
 
 
-def score_sequences(steps: Sequence[Step], informed: bool = True) -> SequenceScores:
-    """Every sequence with one action a step, from each node of the first, with information if `informed`."""
+def score_sequences(steps: Sequence[Step], informed: bool = True, discount: Array = 1.0) -> SequenceScores:
+    """Every sequence with one action a step, from each node of the first, with information if `informed`.
+
+    Move `k`, counted from 0, has the weight `discount ** k`.
+    """
     n_nodes, n_actions, _ = steps[0].level.child.shape
-    if (total := n_nodes * n_actions ** len(steps)) > MAX_SEQUENCES:
+    widest = int(np.bincount(steps[0].level.step).max())
+    if (total := widest * n_actions ** len(steps)) > MAX_SEQUENCES:
         raise InputError(
             f"Looking {len(steps)} moves ahead means scoring {total:,} sequences of actions at one step, where the "
             f"limit is {MAX_SEQUENCES:,}. Lower lookahead."
         )
     reach = _Reach(np.arange(n_nodes), np.arange(n_nodes), np.ones((n_nodes, 1)))
     sums = [np.zeros((n_nodes, 1))] * 3
-    for step in steps:
+    weight: Array = 1.0
+    for move, step in enumerate(steps):
         size = len(sums[0])
         going = segment_sum(reach.chance, reach.sequence, size)[:, None]
         offered = reach.chance[:, None] * _at(step.available, reach.node)
         share = _ratio(offered, segment_sum(offered, reach.sequence, size)[reach.sequence])
-        log_prior = step.log_prior if step is steps[0] else _log_prior(step, reach, going)
+        log_prior = _log_prior(step, reach, going) if move else step.log_prior
         utility = going * segment_sum(share * _at(step.utility, reach.node), reach.sequence, size)
         information = going * _information(step, reach, share, size) if informed else np.zeros((1, 1, 1))
+        if not is_one(weight):
+            utility, information, log_prior = weight * utility, weight * information, _tempered(log_prior, weight)
         sums = [
             _flat(before[:, None] + term, n_actions)
             for before, term in zip(sums, (log_prior, utility, information), strict=True)
         ]
-        if step is not steps[-1]:
-            reach = _moved(step, reach, share * going[reach.sequence])
+        if move + 1 < len(steps):
+            reach, weight = _moved(step, reach, share * going[reach.sequence]), weight * discount
     return SequenceScores(*(each.reshape(n_nodes, -1, each.shape[-1]) for each in sums))
 
 
@@ -67,6 +75,12 @@ def _log_prior(step: Step, reach: _Reach, going: Array) -> Array:
     mass = segment_sum(reach.chance[:, None] * xp.exp(_at(step.log_prior, reach.node)), reach.sequence, len(going))
     chance = xp.where(going > _TINY, _ratio(mass, going), 1 / step.level.child.shape[1])
     return xp.where(chance > _TINY, xp.log(xp.where(chance > _TINY, chance, 1)), NEVER)
+
+
+def _tempered(log_prior: Array, weight: Array) -> Array:
+    """`weight * log_prior`, normalised again, so that a first move gains nothing by leaving more actions open."""
+    xp, possible = namespace(log_prior, weight), is_open(log_prior)
+    return log_normalise(xp.where(possible, weight * xp.where(possible, log_prior, 0), NEVER))[0]
 
 
 def _information(step: Step, reach: _Reach, share: Array, size: int) -> Array:

@@ -1,7 +1,7 @@
 """Evaluate a task's array, written for one trial, over a batch of trials."""
 
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import lru_cache, partial
 from typing import Any
 
@@ -26,6 +26,11 @@ def arguments(source: Any) -> tuple[str, ...]:
 @lru_cache(maxsize=1024)
 def _signature(function: Callable[..., Any]) -> tuple[str, ...]:
     return tuple(name for name, each in inspect.signature(function).parameters.items() if each.default is each.empty)
+
+
+def signature_of(names: Iterable[str]) -> inspect.Signature:
+    """That of a function which asks for these names."""
+    return inspect.Signature([inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY) for name in dict.fromkeys(names)])
 
 
 def call(function: Callable[..., Any], offered: Mapping[str, Any]) -> Any:

@@ -1,7 +1,8 @@
 """`CompiledTask`: a task's arrays and rules, evaluated for a batch of trials."""
 
+import inspect
 from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -9,7 +10,7 @@ import numpy as np
 
 from pdo_fit.errors import InputError, require_known
 from pdo_fit.pomdp import arrays, validation
-from pdo_fit.pomdp.arrays import Values, arguments, call
+from pdo_fit.pomdp.arrays import Values, arguments, call, signature_of
 from pdo_fit.pomdp.editions import edition_of
 from pdo_fit.pomdp.parameters import Array, Quantity
 
@@ -21,11 +22,38 @@ DYNAMICS = ("initial", "first_observation", "transition", "observation")
 
 
 class Context(NamedTuple):
-    """All that the task's rules can know of a history. `history` stays empty unless a rule asks for it."""
+    """All that the task's rules can know of a history. `history` stays empty unless a rule asks for it.
+
+    The last `action` and `observation` are kept only for an `ends` that names them beside a condition.
+    """
 
     step: int = 0
     memory: Hashable = None
     history: History = ()
+    action: str | None = None
+    observation: str | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class _UntilTheEnd:
+    """`available`, where `ends` names a condition: nothing is on offer in the trials that it has ended."""
+
+    task: "Task"
+
+    @property
+    def __signature__(self) -> inspect.Signature:
+        return signature_of(["step", *arguments(self.task.available), *arguments(self.task.ends)])
+
+    def __call__(self, **values: Any) -> Mapping[str, Array]:
+        assert self.task.ends
+        started = values["step"] > 0
+        over = False if started is False else call(self.task.ends, values)
+        over = started & (over != 0 if hasattr(over, "shape") else bool(over))
+        if over is True:
+            return {}
+        offers = call(self.task.available, values) if self.task.available else self.task.actions
+        offers = offers if isinstance(offers, Mapping) else dict.fromkeys(offers, True)
+        return {action: offered is not False and (offered > 0) & (over == 0) for action, offered in offers.items()}
 
 
 class CompiledTask:
@@ -36,6 +64,8 @@ class CompiledTask:
         self.without_learning = task
         rules = (task.utility, task.available, task.ends, task.prior_policy)
         self.keeps_history = any("history" in arguments(rule) for rule in rules)
+        self._ends_by_condition = any(name in task.conditions for name in arguments(task.ends))
+        self.available = _UntilTheEnd(task) if self._ends_by_condition else task.available
         self._checked_edition: object = None
 
     def check(self) -> None:
@@ -92,6 +122,8 @@ class CompiledTask:
 
     def source(self, name: str, world: bool) -> Any:
         """An array or a rule as it was declared: the world's, or the agent's."""
+        if name == "available":
+            return self.available
         return getattr(self.task, name) if world else self.task.believed.get(name, getattr(self.task, name))
 
     def needs(self, *names: str, world: bool = False) -> tuple[str, ...]:
@@ -118,13 +150,14 @@ class CompiledTask:
 
     def offers(self, context: Context, values: Values) -> dict[str, Array]:
         """The actions that some trial offers in this context, and whether each trial of the batch does."""
-        if self.task.available is None:
+        if self.available is None:
             return dict.fromkeys(self.task.actions, True)
         try:
-            offers = call(self.task.available, {**values, **context._asdict()})
+            offers = call(self.available, {**values, **context._asdict()})
         except (ValueError, TypeError) as error:
+            rule = "`available` or `ends`" if self._ends_by_condition else "`available`"
             raise InputError(
-                f"The task's `available` failed: {error}\nIt gets each condition for many trials at once, so return a "
+                f"The task's {rule} failed: {error}\nIt gets each condition for many trials at once, so return a "
                 "dict such as {'stay': True, 'ask': can_ask == 1} in place of using `if` on a condition."
             ) from error
         require_known(offers, self.task.actions, "action", "available")
@@ -141,8 +174,13 @@ class CompiledTask:
         )
         if action is None:
             return after
-        move = {"action": action, "observation": observation, **after._asdict()}
-        return None if after.step == self.task.horizon or (self.task.ends and call(self.task.ends, move)) else after
+        if after.step == self.task.horizon:
+            return None
+        move = {"action": action, "observation": observation}
+        if self._ends_by_condition:
+            # One graph serves all conditions, so it goes on, and `available` says in which trials.
+            return after._replace(**{name: move[name] for name in move if name in arguments(self.task.ends)})  # type: ignore[arg-type]
+        return None if self.task.ends and call(self.task.ends, after._asdict() | move) else after
 
     @cached_property
     def unmerged(self) -> "Task":

@@ -1,5 +1,6 @@
 """Named quantities: a participant's parameters and a trial's conditions, each with a default and a support."""
 
+import math
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, NamedTuple
@@ -12,6 +13,7 @@ from scipy import special
 from pdo_fit.errors import InputError, require_known
 
 Array = Any  # a NumPy or JAX array, or a number
+MAX_ENTRIES = 1_000  # of a condition that is an array
 
 _SUPPORTS: dict[str, tuple[Callable[[Array], Array], str]] = {
     "real": (lambda x: True, "must be a finite number"),
@@ -94,6 +96,8 @@ class Parameter(Quantity):
         support: "real", "positive" or "probability". It is sampled on the identity, log or logit scale.
         typical: Where its default prior is centred, if not at the default.
         spread: The width of its default priors on the link scale.
+        fixed: A fit keeps it at its default unless told to free it. Otherwise a parameter of the utility or of the
+            prior policy is free wherever the design identifies it.
 
     Example:
         >>> pf.Parameter(0.3, "probability").link.name
@@ -103,6 +107,7 @@ class Parameter(Quantity):
     _: KW_ONLY
     typical: float | None = None
     spread: float = 1.0
+    fixed: bool = False
 
     def __post_init__(self) -> None:
         require_known([self.support], LINKS, "support for a parameter")
@@ -129,6 +134,8 @@ class Condition(Quantity):
         default: Its value where it is neither a column nor set.
         support: "real", "positive" (0 is allowed), "probability" or "binary".
         required: With data, the default is never assumed: it must be a column, or be set.
+        shape: It is an array of this length or shape, in numbered columns: `planet_1`, `planet_2`, …, or with two axes
+            `grid_1_1`, `grid_1_2`, …. The task's functions name it once, as `planet`, and get the whole array.
 
     Example:
         >>> pf.Condition(0.5, "probability").allows([0.2, 1.5]).tolist()
@@ -137,7 +144,13 @@ class Condition(Quantity):
 
     _: KW_ONLY
     required: bool = False
+    shape: int | tuple[int, ...] = ()
 
     def __post_init__(self) -> None:
+        sizes = self.shape if isinstance(self.shape, tuple | list) else [self.shape]
+        if not all(isinstance(size, int | np.integer) and size > 0 for size in sizes):
+            raise InputError(f"shape must be a whole number above 0, or a tuple of them, not {self.shape!r}.")
+        if math.prod(sizes) > MAX_ENTRIES:
+            raise InputError(f"A condition may have {MAX_ENTRIES:,} entries, and the shape {self.shape} has more.")
         require_known([self.support], [*LINKS, "binary"], "support for a condition")
         super().__post_init__()

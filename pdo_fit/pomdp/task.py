@@ -9,7 +9,8 @@ from typing import Any, NamedTuple, SupportsIndex
 import numpy as np
 
 from pdo_fit.errors import InputError, require_known
-from pdo_fit.pomdp.compiled import CompiledTask
+from pdo_fit.pomdp.array_conditions import expanded, given_arrays, shapes_of
+from pdo_fit.pomdp.compiled import DYNAMICS, CompiledTask
 from pdo_fit.pomdp.from_pymdp import Dependencies, flatten
 from pdo_fit.pomdp.learning import Learning, learning_for
 from pdo_fit.pomdp.parameters import Array, Condition, Parameter
@@ -50,7 +51,8 @@ class Task:
             differ.
         available: Returns the names on offer, or a dict from each name to whether the conditions offer it. The trial
             ends where nothing is on offer.
-        ends: Whether the trial stops after a move. It may name that move's `action` and `observation`.
+        ends: Whether the trial stops after a move. It may name that move's `action` and `observation`, and conditions,
+            as in `lambda step, steps: step >= steps`.
         remember: `(memory, action, observation) -> memory`, starting from `None`. Memories must be hashable.
         prior_policy: Returns a log-weight for each action, in place of the habits.
         aliases: Other spellings of labels, such as `{"center": "centre"}`.
@@ -97,6 +99,12 @@ class Task:
     def __post_init__(self) -> None:
         for labels in ("actions", "observations"):
             object.__setattr__(self, labels, tuple(str(label) for label in getattr(self, labels)))
+        conditions = expanded(self.conditions)
+        if shapes := shapes_of(conditions):
+            object.__setattr__(self, "conditions", conditions)
+            object.__setattr__(self, "believed", {n: given_arrays(each, shapes) for n, each in self.believed.items()})
+            for name in (*DYNAMICS, "between", "utility", "available", "ends", "prior_policy"):
+                object.__setattr__(self, name, given_arrays(getattr(self, name), shapes))
         self.compiled.check()
 
     def __repr__(self) -> str:

@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 
 from pdo_fit.errors import InputError, listed, require_known
+from pdo_fit.pomdp.array_conditions import shapes_of
 from pdo_fit.pomdp.arrays import arguments, evaluate
 from pdo_fit.pomdp.parameters import Array, Condition, Parameter
 
-MAX_HORIZON = 100
+MAX_HORIZON = 500
 _CONTEXT = {"step": 0, "memory": None, "history": ()}
 _RESERVED = {*_CONTEXT, "action", "observation", "participant", "session", "trial", "repeats"}
 _AXES = {
@@ -35,6 +36,8 @@ def declarations(task: Any) -> None:
             raise InputError(f"Declare {listed(wrong)} as pdo_fit.{cls.__name__}(default, support).")
     if clash := (task.parameters.keys() & task.conditions.keys()) | (task.compiled.quantities.keys() & _RESERVED):
         raise InputError(f"The name {listed(sorted(clash))} already has another meaning. Rename it in the task.")
+    if clash := shapes_of(task.conditions).keys() & (task.compiled.quantities.keys() | _RESERVED):
+        raise InputError(f"The name {listed(sorted(clash))} already has another meaning. Rename the array condition.")
     numeric = [name for name, each in task.compiled.quantities.items() if not isinstance(each.default, str)]
     followed = [each.default for each in task.compiled.quantities.values() if isinstance(each.default, str)]
     require_known(followed, numeric, "quantity for a default to follow")
@@ -43,7 +46,10 @@ def declarations(task: Any) -> None:
     context = [name for name in _CONTEXT if name != "memory" or task.remember]
     allowed = {name: list(task.compiled.quantities) for name in _AXES}
     allowed |= {name: [*task.compiled.quantities, *context] for name in ("utility", "prior_policy")}
-    allowed |= {"available": [*task.conditions, *context], "ends": ["action", "observation", *context]}
+    allowed |= {
+        "available": [*task.conditions, *context],
+        "ends": ["action", "observation", *task.conditions, *context],
+    }
     for name, known in allowed.items():
         for source in (getattr(task, name), task.believed.get(name)):
             require_known(arguments(source), known, "argument", f"The task's {name}")

@@ -120,7 +120,7 @@ def _of_task(spec: Specification, rows: pd.DataFrame) -> tuple[Fingerprint, _Tri
     def prior_policy(context: Context) -> np.ndarray:
         return _sums(evaluate(task.prior_policy, values, context._asdict()), (n_actions, len(rows)))
 
-    parts["available"] = _over_contexts(task.available, offers, trials.contexts)
+    parts["available"] = _over_contexts(task.compiled.available, offers, trials.contexts)
     parts["utility"] = _over_contexts(task.utility, utility, trials.contexts)
     parts["prior_policy"] = (
         _over_contexts(task.prior_policy, prior_policy, trials.contexts) if task.prior_policy else []

@@ -5,12 +5,25 @@ from collections.abc import Callable
 from pdo_fit.errors import require_known
 from pdo_fit.pomdp.library import TASKS
 from pdo_fit.pomdp.task import Task
+from pdo_fit.tasks._beads import beads
 from pdo_fit.tasks._cue_bandit import cue_bandit
+from pdo_fit.tasks._information_sampling import information_sampling
+from pdo_fit.tasks._observe_or_bet import observe_or_bet
 from pdo_fit.tasks._reversal_tmaze import reversal_tmaze
 from pdo_fit.tasks._run_and_tumble import run_and_tumble
+from pdo_fit.tasks._space_adventure import space_adventure
 from pdo_fit.tasks._tmaze import tmaze
 
-__all__ = ["cue_bandit", "reversal_tmaze", "run_and_tumble", "tmaze"]
+__all__ = [
+    "beads",
+    "cue_bandit",
+    "information_sampling",
+    "observe_or_bet",
+    "reversal_tmaze",
+    "run_and_tumble",
+    "space_adventure",
+    "tmaze",
+]
 
 
 def built_in(name: str) -> Callable[..., Task]:

@@ -17,4 +17,4 @@ def _solve(mdp: BeliefMDP, values: Values) -> Plan:
     return Plan(log_policy, np.zeros(1))
 
 
-AGENT = Planner("habit", {}, _solve, free=())
+AGENT = Planner("habit", {}, _solve, free=(), looks_ahead=False)
