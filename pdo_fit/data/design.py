@@ -5,9 +5,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from pdo_fit.data.choices import NONE
 from pdo_fit.data.tables import bids
 from pdo_fit.data.tables.column_map import MOVE_COLUMN, SPELLINGS, ColumnMap, name_columns, near_misses, usual_columns
 from pdo_fit.data.tables.files import read_sheet
+from pdo_fit.data.tables.labels import UNKNOWN, decode
 from pdo_fit.data.tables.reshape import refuse_repeats
 from pdo_fit.data.tables.rows import Problems, Rows, flags, names, numbers, quoted
 from pdo_fit.data.tables.text_column import TextColumn, folded, is_ambiguous, spelling
@@ -23,7 +25,8 @@ def read_design(source: PathLike | pd.DataFrame, task: Task) -> pd.DataFrame:
     """Read a design: a row for each set of conditions, or with `trial` a schedule. Rows keep their order.
 
     Conditions are floats, `repeats` and `trial` integers, `forced_1`, … booleans, and `participant` and `session`
-    text. Other columns are covariates.
+    text. `observation_0` holds the task's labels, and is empty where the world draws the start. Other columns are
+    covariates.
 
     Raises:
         InputError: With all the table's problems.
@@ -31,6 +34,8 @@ def read_design(source: PathLike | pd.DataFrame, task: Task) -> pd.DataFrame:
     problems = Problems()
     forced = [f"forced_{step}" for step in range(1, task.horizon + 1)]
     ours = ["participant", "session", "trial", "repeats", *task.conditions, *forced]
+    if task.first_observation is not None:
+        ours.append("observation_0")
     sheet = read_sheet(source, [*ours, *SPELLINGS])
     named = name_columns(sheet, ours, problems, usual=usual_columns(task))
     absent = [name for name in (*task.conditions, "repeats", "trial", forced[0]) if name not in named]
@@ -47,6 +52,8 @@ def read_design(source: PathLike | pd.DataFrame, task: Task) -> pd.DataFrame:
             table[name] = numbers(rows, name, problems, whole=True)
         elif name in forced:
             table[name] = flags(rows, name, problems)
+        elif name == "observation_0" and name in ours:
+            table[name] = _first_observations(rows, task, problems)
         elif name.startswith("forced") and MOVE_COLUMN.fullmatch(name):
             problems.add(f"{sheet.name}: there is a column {name}, but the task's moves are 1 to {task.horizon}.")
         else:
@@ -62,6 +69,17 @@ def read_design(source: PathLike | pd.DataFrame, task: Task) -> pd.DataFrame:
             problems.add(f"{sheet.name}: a design has repeats, or is a schedule with trial, but not both. Remove one.")
     problems.stop()
     return pd.DataFrame(table).astype({name: int for name in ("trial", "repeats") if name in table})
+
+
+def _first_observations(rows: Rows, task: Task, problems: Problems) -> pd.Series:
+    name = "observation_0"
+    seen = decode(rows, name, "observation", task, ColumnMap.of(task), problems)
+    problems.at(
+        seen == UNKNOWN,
+        lambda row: f"{rows.cell(row, name)}, which is not an observation of the task.",
+        f"Write one of {listed(task.observations)}, or leave the cell empty for a random start.",
+    )
+    return pd.Series(pd.Categorical.from_codes(seen.clip(NONE), pd.Index(task.observations))).astype(str)
 
 
 def read_participant_table(

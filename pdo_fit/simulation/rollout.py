@@ -27,7 +27,8 @@ def play(
 ) -> pd.DataFrame:
     """`trials` with moves filled in.
 
-    A forced move is the one in `trials`, if that is on offer, and else a random one.
+    A forced move is the one in `trials`, if that is on offer, and else a random one. Where `trials` has an
+    `observation_0`, the first state is drawn given it.
     """
     task = bound.task
     steps = range(1, task.horizon + 1)
@@ -44,6 +45,7 @@ def play(
     forced = forced_moves(trials, task.horizon)
     imposed = trials.reindex(columns=[f"action_{step}" for step in steps]).to_numpy(object)
     imposed = pd.Index(task.actions).get_indexer(imposed.ravel()).reshape(imposed.shape)
+    shown = pd.Index(task.observations).get_indexer(trials.reindex(columns=["observation_0"]).to_numpy(object)[:, 0])
 
     # Where a trial depends on the one before, the nth trials of all runs are played together. Otherwise all trials are.
     follows, sticky = follows_on(trials), is_sticky(values.names, fixed)
@@ -58,7 +60,10 @@ def play(
         turn = chooser.in_turn(padded, previous) if in_turn else chooser.all_at_once()
         own = {name: array if array.shape[-1] == 1 else array[..., rows] for name, array in world.items()}
         before = state[rows - 1] if number and "between" in world else None
-        given = np.flatnonzero(live), forced[rows], imposed[rows], before
+        start = _start(own, shown[rows], before, rng)
+        if (impossible := rows[start[0] == NONE]).size:
+            raise _impossible_start(trials.iloc[impossible[0]], before is not None)
+        given = np.flatnonzero(live), forced[rows], imposed[rows], start
         actions[rows], seen[rows], nodes, state[rows] = _run(chooser.graph, own, turn, *given, rng)
         if bound.learns:
             chooser.learn(padded, record_of(actions[rows], forced[rows], seen[rows], nodes, live.cumsum() - 1, live))
@@ -80,6 +85,38 @@ def play(
     return trials.drop(columns=trials.filter(regex=r"^(action|observation|forced)_\d+$").columns).assign(**played)
 
 
+def _entries(array: np.ndarray, trials: np.ndarray, *given: np.ndarray | slice) -> np.ndarray:
+    """Each trial's part of one of the world's arrays, whose last axis is over trials or has length 1."""
+    return np.moveaxis(array, -1, 0)[(trials % array.shape[-1], *given)]
+
+
+def _start(
+    world: Mapping[str, np.ndarray], shown: np.ndarray, before: np.ndarray | None, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each trial's first state and first observation. The state is NONE if none can give what is to be `shown`.
+
+    `before` is the state in which the trial before it ended, where that matters.
+    """
+    trials = np.arange(len(shown))
+    chances = _entries(world["initial"], trials) if before is None else _entries(world["between"], trials, before)
+    if "first_observation" not in world:
+        return pick(rng, chances), np.full(len(shown), NONE)
+    likelihood = _entries(world["first_observation"], trials, slice(None), shown)
+    chances = np.where(shown[:, None] == NONE, chances, chances * likelihood)
+    state = pick(rng, chances)
+    seen = np.where(shown == NONE, pick(rng, _entries(world["first_observation"], trials, state)), shown)
+    return np.where(chances.any(axis=1), state, NONE), seen
+
+
+def _impossible_start(trial: pd.Series, follows_a_trial: bool) -> InputError:
+    where = "after the state in which the trial before ended" if follows_a_trial else "under its conditions"
+    named = ", ".join(f"{name} {trial[name]}" for name in ("participant", "session", "trial") if name in trial)
+    return InputError(
+        f"The design fixes observation_0 at '{trial['observation_0']}', but the trial of {named} cannot start with "
+        f"that {where}. Correct the design, or leave the cell empty for a random start."
+    )
+
+
 def _run(
     graph: Graph,
     world: Mapping[str, np.ndarray],
@@ -87,24 +124,22 @@ def _run(
     place: np.ndarray,
     forced: np.ndarray,
     imposed: np.ndarray,
-    before: np.ndarray | None,
+    start: tuple[np.ndarray, np.ndarray],
     rng: np.random.Generator,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
     """The actions, observations, nodes and last states of trials that do not depend on each other.
 
-    `place` is each one's in the turn. `before` is the state in which the trial before it ended, where that matters.
+    `place` is each one's in the turn. `start` is its first state and first observation.
     """
     n_trials, horizon = forced.shape
     actions, seen = np.full((n_trials, horizon), NONE), np.full((n_trials, horizon + 1), NONE)
     live, nodes, last = np.arange(n_trials), actions.copy(), np.zeros(n_trials, int)
 
     def sample(name: str, *given: np.ndarray) -> np.ndarray:
-        return pick(rng, np.moveaxis(world[name], -1, 0)[(live % world[name].shape[-1], *given)])
+        return pick(rng, _entries(world[name], live, *given))
 
-    state, node = sample("initial") if before is None else sample("between", before), np.zeros(n_trials, int)
-    if "first_observation" in world:
-        seen[:, 0] = sample("first_observation", state)
-        node = graph.root[seen[:, 0]]
+    state, seen[:, 0] = start
+    node = graph.root[seen[:, 0]] if "first_observation" in world else np.zeros(n_trials, int)
     for step in range(horizon):
         if (node == IMPOSSIBLE).any():
             raise InputError(_UNFORESEEN)

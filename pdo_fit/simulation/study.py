@@ -74,7 +74,9 @@ class Study:
 
     def trials(self, rng: np.random.Generator) -> pd.DataFrame:
         people = people_of(self.spec, self.truth, self.covariates)
-        return schedule(self.spec.bound.task, self.design, self.participants, people, rng)
+        # A study that was stored in format 1 goes on as it began, with random starts.
+        design = self.design.drop(columns="observation_0", errors="ignore") if self.spec.format_1 else self.design
+        return schedule(self.spec.bound.task, design, self.participants, people, rng)
 
     @cached_property
     def pilot(self) -> ConditionedModel:
@@ -117,7 +119,8 @@ def from_posterior(
 ) -> Simulation:
     """The fitted participants at one of `[chain, draw]`.
 
-    On a new design they keep what was constant for each of them.
+    On a new design they keep what was constant for each of them. On their own trials they keep the starts that they
+    saw, unless the state carries over from one trial to the next, so that a start follows from earlier choices.
     """
     trials = conditioned.data.table
     if design is not None:
@@ -126,5 +129,7 @@ def from_posterior(
         )
         people = by_person.first().loc[:, by_person.nunique(dropna=False).max() == 1].reset_index()
         trials = schedule(conditioned.spec.bound.task, design, None, people, rng)
+    elif conditioned.spec.bound.task.between is not None:
+        trials = trials.drop(columns="observation_0", errors="ignore")
     draw = draws.at(*rng.integers(draws.group_level.shape[:2]))
     return from_draw(conditioned.spec, conditioned.regression, draw, trials, rng)
