@@ -51,7 +51,7 @@ class Fit(FitTables):
             >>> fit.idata["log_likelihood"].sizes["draw"]
             10
         """
-        length = self._result.draws.shared.shape[1]
+        length = self._result.draws.group_level.shape[1]
         check_count("draws", length if draws is None else draws, 1)
         self._result.groups["log_likelihood"] = arviz_groups.log_likelihood(
             self._conditioned, self._result.draws, draws or length
@@ -79,7 +79,7 @@ class Fit(FitTables):
         """The same participants again, at one random draw of the posterior, on their own trials or on a new design.
 
         Args:
-            design: A table of conditions. Without one, the trials that were fitted.
+            design: A table of conditions. Without one, the trials that were fitted, from the starts that people saw.
             seed: The same seed gives the same study.
 
         Returns:
@@ -110,7 +110,7 @@ class Fit(FitTables):
         write_report(self, path)
 
     def save(self, path: PathLike) -> None:
-        """Write a netCDF file that `load` and ArviZ open. It holds every table, so that they need no task later.
+        """Write a netCDF file that `load` and ArviZ open. It holds the report's tables, which then need no task.
 
         The draws are written before any table is worked out, so an interruption does not lose them.
 

@@ -54,6 +54,7 @@ def fit(
     parameterisation: flags.Parameterisation = "whitened",
     seed: flags.Seed = None,
     quiet: flags.Quiet = False,
+    decisions: flags.Decisions = False,
 ) -> None:
     """Fit choices, and write the tables, fit.nc and report.html."""
     from pdo_fit.cli import outputs
@@ -61,7 +62,7 @@ def fit(
 
     sampler = Sampler(parameterisation=parameterisation, **sampling.given())
     with model.request() as asked:
-        result = outputs.fit_into(out, asked.model, asked.read(files, covariates), sampler, seed, quiet)
+        result = outputs.fit_into(out, asked.model, asked.read(files, covariates), sampler, seed, quiet, decisions)
     outputs.conclude_fit(result, out, quiet, notes_told=not quiet)
 
 
@@ -72,19 +73,21 @@ def report(
     quiet: flags.Quiet = False,
     model: flags.ModelFile = None,
     settings: flags.Settings = None,
+    decisions: flags.Decisions = False,
 ) -> None:
-    """Write the tables and report.html of a saved fit. --task is run only for a fit that was stopped after sampling."""
+    """Write the tables and report.html of a saved fit. --task is run only if the fit lacks a table that is needed."""
     from pdo_fit.cli import outputs
     from pdo_fit.files import staged_folder
     from pdo_fit.posterior.fit_tables import review_of
 
     result = pf.load(saved)
-    if task and review_of(result).missing():
+    lacks_decisions = decisions and "decisions" not in review_of(result).result.tables
+    if task and (review_of(result).missing() or lacks_decisions):
         with flags.FixedModel(task, None, model, settings).request() as asked:
             result = pf.load(saved, asked.model.task)
     review_of(result).progress = not quiet
     with staged_folder(out) as folder:
-        outputs.write_report(result, folder)
+        outputs.write_report(result, folder, decisions)
     outputs.conclude_fit(result, out, quiet, notes_told=False)
 
 

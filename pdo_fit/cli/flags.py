@@ -24,6 +24,7 @@ Files = Annotated[
 ]
 Out = Annotated[Path, Option("--out", metavar="DIR", help="The folder to write to.")]
 Seed = Annotated[int | None, Option("--seed", help="The same seed gives the same results.")]
+Decisions = Annotated[bool, Option("--decisions", help="Also write decisions.csv, with a row for each move.")]
 Quiet = Annotated[bool, Option("--quiet", help="No progress bar and no summary. Findings are still printed.")]
 
 TaskName = Annotated[

@@ -23,6 +23,7 @@ from pdo_fit.files import staged_folder, write_csv
 from pdo_fit.model import scoring
 from pdo_fit.model.defaults import resolve
 from pdo_fit.posterior import fit as fitting
+from pdo_fit.posterior.decisions import require_room
 from pdo_fit.posterior.fit import Sampler, settle_seed
 from pdo_fit.posterior.fit_tables import review_of
 from pdo_fit.simulation.study import Simulation
@@ -38,16 +39,20 @@ def write_simulation(study: Simulation, folder: Path) -> None:
     write_csv(study.truth, folder / "truth.csv")
 
 
-def fit_into(out: Path, model: Model, data: Any, sampler: Sampler, seed: int | None, quiet: bool) -> Fit:
+def fit_into(
+    out: Path, model: Model, data: Any, sampler: Sampler, seed: int | None, quiet: bool, decisions: bool = False
+) -> Fit:
     """Fit, and write the results. `fit.nc` is in its place as soon as sampling ends, and the rest follow together."""
     seed, spec = settle_seed(seed), spec_of(model)
     with staged_folder(out) as folder:
         conditioned = resolve(spec, as_choices(data, spec))
+        if decisions:
+            require_room(conditioned)
         tell(conditioned.findings, progress=not quiet)
         result = fitting.fit(conditioned, sampler, seed, progress=not quiet)
         write_as_it_stands(result, out / "fit.nc")
         # What an earlier fit left here would pass for the results of this one, if the command were stopped.
-        for name in ("report.html", *(f"{table}.csv" for table in (*_TABLES, *_OPTIONAL_TABLES))):
+        for name in ("report.html", "decisions.csv", *(f"{table}.csv" for table in (*_TABLES, *_OPTIONAL_TABLES))):
             if (out / name).is_file():
                 (out / name).unlink()
         if not quiet:
@@ -55,13 +60,17 @@ def fit_into(out: Path, model: Model, data: Any, sampler: Sampler, seed: int | N
         fit = Fit(result, conditioned=conditioned)
         review_of(fit).progress = not quiet
         review_of(fit).complete()
+        if decisions:
+            review_of(fit).table("decisions")
         write_as_it_stands(result, out / "fit.nc")
-        write_report(fit, folder)
+        write_report(fit, folder, decisions)
     return fit
 
 
-def write_report(fit: Fit, folder: Path) -> None:
+def write_report(fit: Fit, folder: Path, decisions: bool = False) -> None:
     review_of(fit).complete()
+    if decisions:
+        write_csv(fit.decisions(), folder / "decisions.csv")
     for name in (*_TABLES, *(name for name in _OPTIONAL_TABLES if name in review_of(fit).result.tables)):
         write_csv(getattr(fit, name)(), folder / f"{name}.csv")
     fit.report(folder / "report.html")

@@ -1,7 +1,7 @@
 """What each participant's policy costs and earns, with posterior uncertainty."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 
 import numpy as np
@@ -11,9 +11,9 @@ from pdo_fit.agents.utilities import utilities_on
 from pdo_fit.likelihood.base import Solved, summing
 from pdo_fit.model.conditioned import ConditionedModel
 from pdo_fit.model.regression import Draw
-from pdo_fit.planning import backward_induction
 from pdo_fit.pomdp.parameters import Array
 from pdo_fit.posterior.budget import FEWEST_DRAWS, affordable, counted, each_draw
+from pdo_fit.posterior.still_to_come import QUANTITIES, from_the_start
 from pdo_fit.posterior.summaries import cell_labels, describe, discrete_within
 from pdo_fit.theory import normalisers, objective
 
@@ -30,11 +30,6 @@ _TERMS = (
 # The preference model's sums are far dearer than a policy, so they have a budget of their own. The sizes count numbers:
 # what is usually worked out, the most that is for the fewest draws, and what is in memory at once.
 _USUAL_WORK, _MOST_WORK, _CHUNK = 10_000_000, 100_000_000, 1_000_000
-
-
-def _effort_and_utility(solved: Solved) -> list[Array]:
-    mdp, log_policy = solved.play.mdp, solved.play.log_policy
-    return [backward_induction.effort(mdp, log_policy), backward_induction.expected_utility(mdp, log_policy)]
 
 
 def _entropy_and_information(solved: Solved) -> list[Array]:
@@ -54,40 +49,34 @@ def _terms_and_size(solved: Solved) -> list[Array]:
     return [*(found[name] for name in _TERMS), size]
 
 
-def _by_draw(
-    conditioned: ConditionedModel, function: Callable[[Solved], list[Array]], draws: Draw, step: str, progress: bool
-) -> Iterator[np.ndarray]:
-    for draw in each_draw(draws, step, progress):
-        yield conditioned.likelihood.over_policies(function, conditioned.natural(draw))
-
-
 def derived(conditioned: ConditionedModel, draws: Draw, progress: bool = False) -> pd.DataFrame:
-    """Each quantity for one trial, averaged over the participant's own trials in each within-participant cell."""
+    """Each quantity from the start that was seen, averaged over the participant's trials in each of their cells."""
     draws = draws.thinned(affordable(conditioned, DRAWS))
-    values = _by_draw(conditioned, _effort_and_utility, draws, "Working out effort", progress)
-    return _summary(conditioned, ("effort", "expected_utility"), values)
+    of_trials = from_the_start(conditioned)
+    values = (of_trials(conditioned.natural(draw)) for draw in each_draw(draws, "Working out effort", progress))
+    return _summary(conditioned, QUANTITIES, values, of_trials.place)
 
 
 def decompose(
     conditioned: ConditionedModel, draws: Draw, progress: bool = False, count: int | None = None
 ) -> pd.DataFrame:
-    """The objective's terms under Theorem 3's preference model, averaged as in `derived`.
+    """The objective's terms under Theorem 3's preference model, over all starts, and then averaged as in `derived`.
 
     Those that need the preference model are left out if the agent has no β or no plan, if the task is too large to sum
     over, or if the study is past the budget. A `count` of draws is used however long it takes.
     """
-    step = "Decomposing the objective"
+    step, likelihood = "Decomposing the objective", conditioned.likelihood
     if "beta" in conditioned.spec.bound.parameters and not conditioned.spec.bound.rule:
         with suppress(normalisers.TooManyPathsError):
             size = _size(conditioned, draws)
             if count or size * FEWEST_DRAWS <= _MOST_WORK:
                 used = draws.thinned(count or int(np.clip(_USUAL_WORK // size, FEWEST_DRAWS, DRAWS)))
-                return _summary(
-                    conditioned, _TERMS, _in_chunks(conditioned, used, max(_CHUNK // size, 1), step, progress)
-                )
+                terms = _in_chunks(conditioned, used, max(_CHUNK // size, 1), step, progress)
+                return _summary(conditioned, _TERMS, terms, likelihood.alike)
     used = draws.thinned(count or affordable(conditioned, DRAWS))
-    values = _by_draw(conditioned, _entropy_and_information, used, step, progress)
-    return _summary(conditioned, ("entropy", "epistemic_value"), values)
+    naturals = map(conditioned.natural, each_draw(used, step, progress))
+    values = (likelihood.over_policies(_entropy_and_information, natural) for natural in naturals)
+    return _summary(conditioned, ("entropy", "epistemic_value"), values, likelihood.alike)
 
 
 def _size(conditioned: ConditionedModel, draws: Draw) -> int:
@@ -111,12 +100,14 @@ def _terms(conditioned: ConditionedModel, draws: Draw, labels: np.ndarray) -> np
     return conditioned.likelihood.over_policies_in_numpy(_terms_and_size, naturals, labels)
 
 
-def _summary(conditioned: ConditionedModel, quantities: Sequence[str], draws: Iterable[Array]) -> pd.DataFrame:
-    """From each draw's `[quantity, label]`, for the labels of `Likelihood.alike`."""
-    regression, alike = conditioned.regression, conditioned.likelihood.alike
+def _summary(
+    conditioned: ConditionedModel, quantities: Sequence[str], draws: Iterable[Array], column: np.ndarray
+) -> pd.DataFrame:
+    """From each draw's `[quantity, column]`, and each trial's column."""
+    regression = conditioned.regression
     labels = cell_labels(regression, regression.design_rows, discrete_within(regression, regression.codings))
     row, rows = pd.MultiIndex.from_arrays([regression.design_rows["who"], labels]).factorize()
-    weights = summing(row[regression.design_row], len(rows)) @ summing(alike, alike.max() + 1).T
+    weights = summing(row[regression.design_row], len(rows)) @ summing(column, column.max() + 1).T
     weights = (weights / weights.sum(axis=1)[:, None]).tocsr()
     values = [weights @ np.asarray(each).T for each in draws]
     named = [(regression.participants[who], quantity, cell) for who, cell in rows for quantity in quantities]

@@ -14,7 +14,7 @@ from pdo_fit.posterior.review import Review
 
 
 class FitTables:
-    """A fit's tables and findings. None of them needs the task once the fit has been saved."""
+    """A fit's tables and findings. A table that was saved with the fit needs no task."""
 
     def __init__(
         self, result: Result, *, conditioned: ConditionedModel | None = None, task: Task | None = None
@@ -83,7 +83,9 @@ class FitTables:
         return self._table("alternatives")
 
     def derived(self) -> pd.DataFrame:
-        """Each participant's `effort` (nats) and `expected_utility` for one trial, averaged over their conditions.
+        """Each participant's `effort` (nats) and `expected_utility` for one trial, averaged over their trials.
+
+        Where a trial shows something first, both are from the start that the participant saw.
 
         Returns:
             A row for each `participant`, `quantity` and `cell`.
@@ -126,6 +128,24 @@ class FitTables:
             >>> regressors = fit.regressors()
         """
         return self._table("regressors")
+
+    def decisions(self) -> pd.DataFrame:
+        """How hard each recorded move was, to set beside reaction times or neural data.
+
+        Returns:
+            A row for each `participant`, `session` (if any), `trial` and `step`, which counts from 1, with the `action`
+            and whether it was `forced`. Then the posterior means of the action's `probability`; of the policy's `kl`
+            from the habit and its `entropy` at that node; of the `gap` between the best two action values `q`, which
+            include β; and of the `effort_to_come`, this move's included. All but the first are in nats, and each has
+            its standard deviation, as in `kl_sd`.
+
+        Example:
+            >>> fit = pf.load("fit.nc")  # saved in the example of `Fit`
+            >>> first_moves = fit.decisions().query("step == 1")
+            >>> len(first_moves)
+            300
+        """
+        return self._table("decisions")
 
     def checks(self) -> pd.DataFrame:
         """Observed choice rates beside prior and posterior predictive bands. `participant` is empty for the group.

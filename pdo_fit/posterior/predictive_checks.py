@@ -14,13 +14,16 @@ from pdo_fit.model.conditioned import ConditionedModel
 from pdo_fit.model.hierarchy import prior_draws
 from pdo_fit.model.regression import Draw
 from pdo_fit.posterior.budget import affordable, each_draw
-from pdo_fit.posterior.views import DESCRIPTIONS, views
+from pdo_fit.posterior.views import descriptions, views
 
 POSTERIOR_DRAWS, PRIOR_DRAWS = 400, 200
 _FEWEST_DRAWS = 200  # enough to tell a p-value from MISFIT
 MISFIT = 0.01  # a predictive p-value below this fails
 _MOST_KEPT = 20_000_000  # replicated counts held at once; a study with more rows uses fewer draws, down to 100
 _REMEDIES = {
+    "probability": "People may lapse, or value what lies ahead otherwise than this agent does: try another agent.",
+    "move": "People may plan less far ahead than this agent, or feel a cost of going on that the task leaves out.",
+    "node": "See at which nodes it fails, and check the task's rules there, or try another agent.",
     "condition": "Check the task's options and payoffs, or try another agent.",
     "time": (
         "Behaviour changes as the experiment goes on: add the trial, block or session to a formula, or leave out "
@@ -36,8 +39,8 @@ _REMEDIES = {
 class _Tally:
     """Decisions that no view tells apart form a class. Rows are each view's (participant or all, node, level)."""
 
-    def __init__(self, conditioned: ConditionedModel) -> None:
-        likelihood, regression, splits = conditioned.likelihood, conditioned.regression, views(conditioned)
+    def __init__(self, conditioned: ConditionedModel, posterior: Draw) -> None:
+        likelihood, regression, splits = conditioned.likelihood, conditioned.regression, views(conditioned, posterior)
         made = likelihood.decisions
         keys = pd.DataFrame(
             dict(enumerate([likelihood.alike[made.trial], made.node, *(view.level.codes for view in splits)]))
@@ -48,28 +51,30 @@ class _Tally:
         who = regression.design_rows["who"].to_numpy()[regression.design_row[made.trial[first]]]
 
         rows, sums = [], []
-        for owners in (np.zeros_like(who), who + 1):
-            for view in splits:
-                frame = pd.DataFrame({"owner": owners, "node": view.node[first], "level": view.level[first]})
-                groups = frame.groupby(["owner", "node", "level"], observed=True)
-                row = groups.ngroup().fillna(-1).to_numpy(int)
-                rows.append(
-                    groups.size().reset_index().iloc[:, :3].astype({"node": str, "level": str}).assign(view=view.name)
-                )
-                sums.append(summing(row + 1, groups.ngroups + 1)[1:])
+        of_group = [(np.zeros_like(who), view, view.node) for view in splits]
+        of_each = [(who + 1, view, view.own_node) for view in splits if view.own_node is not None]
+        for owners, view, node in of_group + of_each:
+            frame = pd.DataFrame({"owner": owners, "node": node[first], "level": view.level[first]})
+            groups = frame.groupby(["owner", "node", "level"], observed=True)
+            row = groups.ngroup().fillna(-1).to_numpy(int)
+            places = groups.size().reset_index().iloc[:, :3].astype({"node": str, "level": str})
+            rows.append(places.assign(view=view.name, only=-1 if view.action is None else view.action))
+            sums.append(summing(row + 1, groups.ngroups + 1)[1:])
         self.rows, self.total = pd.concat(rows, ignore_index=True), sparse.vstack(sums, format="csr")
         self.rows["participant"] = np.array(["", *regression.participants], object)[self.rows["owner"].to_numpy(int)]
         counts = np.zeros((len(first), likelihood.available.shape[1]))
         np.add.at(counts, (of, made.action), 1)
         self.observed = self.total @ counts
-        self.offered = self.total @ likelihood.available[first] > 0
+        only = self.rows["only"].to_numpy()[:, None]
+        is_wanted = (only < 0) | (only == np.arange(counts.shape[1]))
+        self.listed = is_wanted & (self.total @ likelihood.available[first] > 0)
 
 
 class _Replicator:
     """Makes the recorded decisions again under a draw, and tests the replicate against the data."""
 
-    def __init__(self, conditioned: ConditionedModel) -> None:
-        self.conditioned, self.tally = conditioned, _Tally(conditioned)
+    def __init__(self, conditioned: ConditionedModel, posterior: Draw) -> None:
+        self.conditioned, self.tally = conditioned, _Tally(conditioned, posterior)
         test, named = pd.MultiIndex.from_frame(self.tally.rows[["view", "participant"]]).factorize()
         self.tests, self.by_test = named.to_frame(index=False, name=["view", "participant"]), summing(test, len(named))
 
@@ -97,7 +102,7 @@ def _posterior_draws(conditioned: ConditionedModel, posterior: Draw) -> Draw:
 
 def group_passes(conditioned: ConditionedModel, posterior: Draw, seed: int) -> bool:
     """Whether `checks` with this seed passes all of the group's tests. It stops as soon as none can fail any more."""
-    replicator, rng = _Replicator(conditioned), np.random.default_rng(seed)
+    replicator, rng = _Replicator(conditioned, posterior), np.random.default_rng(seed)
     draws = _posterior_draws(conditioned, posterior)
     of_group = (replicator.tests["participant"] == "").to_numpy()
     extreme = np.zeros(of_group.sum())
@@ -112,10 +117,10 @@ def checks(
     conditioned: ConditionedModel, posterior: Draw, seed: int, progress: bool = False
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     """The table of rates and bands, and the predictive p-value of each view. `participant` is empty for the group."""
-    replicator, rng = _Replicator(conditioned), np.random.default_rng(seed)
+    replicator, rng = _Replicator(conditioned, posterior), np.random.default_rng(seed)
     tally = replicator.tally
     n = tally.observed.sum(axis=1, keepdims=True)
-    row, action = np.nonzero(tally.offered)
+    row, action = np.nonzero(tally.listed)
     labels = tally.rows.iloc[row][["view", "participant", "node", "level"]].reset_index(drop=True)
     labels = labels.assign(
         action=np.array(conditioned.spec.bound.task.actions, object)[action], n=n[row, 0].astype(int)
@@ -141,21 +146,27 @@ def group_failures(misfit: pd.DataFrame) -> pd.DataFrame:
     return misfit[(misfit["p"] < MISFIT) & (misfit["participant"] == "")]
 
 
+def checks_for_each(misfit: pd.DataFrame) -> int:
+    """How many of the views are also tested in each participant."""
+    return misfit.loc[misfit["participant"] != "", "view"].nunique()
+
+
 def misfit_findings(misfit: pd.DataFrame, what_to_free: str = "") -> list[Finding]:
     """`what_to_free` is a sentence that follows each failure of the group."""
-    findings = []
+    findings, words = [], descriptions(misfit["view"])
     for view, p in group_failures(misfit)[["view", "p"]].itertuples(index=False):
         failure = (
-            f"The model does not reproduce the group's choice rates {DESCRIPTIONS[view]} (predictive p "
+            f"The model does not reproduce the group's choice rates {words[view]} (predictive p "
             f"{f'= {p:.3f}' if p else f'< {MISFIT}'}), so its parameters may not mean what their names say."
         )
         sentences = [failure, what_to_free, _REMEDIES[view.removesuffix("_end")]]
         findings.append(Finding("warning", f"misfit_{view}", " ".join(filter(None, sentences))))
     if people := [name for name in misfit.loc[misfit["p"] < MISFIT, "participant"].unique() if name]:
+        n_checks = checks_for_each(misfit)
         message = (
             f"A predictive check fails (p < {MISFIT}) for {len(people)} of {misfit['participant'].nunique() - 1} "
-            f"participants: {listed(people)}. With {misfit['view'].nunique()} checks each, up to "
-            f"{misfit['view'].nunique() * MISFIT:.0%} would by chance."
+            f"participants: {listed(people)}. With {n_checks} checks each, up to "
+            f"{n_checks * MISFIT:.0%} would by chance."
         )
         findings.append(Finding("note", "misfit_participants", message))
     return findings

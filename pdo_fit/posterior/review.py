@@ -7,7 +7,16 @@ import pandas as pd
 from pdo_fit.errors import Finding
 from pdo_fit.model.conditioned import ConditionedModel
 from pdo_fit.pomdp.task import Task
-from pdo_fit.posterior import alternatives, chance, contrasts, derived, predictive_checks, records, regressors
+from pdo_fit.posterior import (
+    alternatives,
+    chance,
+    contrasts,
+    decisions,
+    derived,
+    predictive_checks,
+    records,
+    regressors,
+)
 from pdo_fit.posterior.result import Result
 from pdo_fit.posterior.summaries import marked
 
@@ -100,6 +109,7 @@ class Review:
             "chance": lambda: chance.against_chance(conditioned, draws),
             "derived": lambda: derived.derived(conditioned, draws, progress),
             "decompose": lambda: derived.decompose(conditioned, draws, progress),
+            "decisions": lambda: decisions.decisions(conditioned, draws, progress),
             "regressors": lambda: regressors.regressors(conditioned, draws, progress),
         }
         return {name: makers[name]()}

@@ -1,5 +1,11 @@
-"""The ways in which predictive checks split the decisions: by condition, over time, and by the trial before."""
+"""The ways in which predictive checks split the decisions: by condition, over time, and by the trial before.
 
+A small task is checked at each decision node. In a large one most nodes hold too few decisions to show anything, so
+they are pooled into stages of the trial, and further views split them by move and by their predicted probability.
+"""
+
+from collections.abc import Iterable
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -8,13 +14,20 @@ import pandas as pd
 from pdo_fit.agents.policy import history_text
 from pdo_fit.likelihood.grouping import follows_on
 from pdo_fit.model.conditioned import ConditionedModel
+from pdo_fit.model.regression import Draw
 from pdo_fit.pomdp.compiled import History
 
 _BLOCKS = 5  # twice as many for a learner
 _MOST_VALUES = 6  # a condition with more is cut into thirds
 _MOST_COMBINATIONS = 16  # with more, conditions are taken one at a time
+_MOST_MOVES, _MOST_LINES = 6, 200  # of a small task. A line is one level of one node
+_STAGES, _BUSIEST_NODES, _COMMONEST_ACTIONS = 3, 40, 8
+_PROBABILITIES = (0, 0.05, 0.15, 0.3, 0.5, 0.7, 0.85, 0.95, 1)  # the edges of their bins
 
-DESCRIPTIONS = {
+_DESCRIPTIONS = {
+    "probability": "by their predicted probability",
+    "move": "at each move of a trial",
+    "node": "at the busiest decision nodes",
     "condition": "at each decision node, by condition",
     "time": "over the course of the experiment",
     "previous": "after each choice and outcome at the same move of the previous trial",
@@ -23,36 +36,115 @@ DESCRIPTIONS = {
 
 
 class View(NamedTuple):
-    """Each decision's place (`node`) and `level`. A decision whose level is missing is left out."""
+    """Each decision's place (`node`) and `level`. A decision for which either is missing is left out.
+
+    Attributes:
+        own_node: The place in a participant's own check, which has fewer decisions to split. None for no such check.
+        action: The only one whose rate is listed, if not all are.
+    """
 
     name: str
     node: pd.Categorical
     level: pd.Categorical
+    own_node: pd.Categorical | None
+    action: int | None = None
 
 
-def views(conditioned: ConditionedModel) -> list[View]:
-    made, table, task = conditioned.likelihood.decisions, conditioned.data.table, conditioned.spec.bound.task
-    node = pd.Categorical.from_codes(made.node, node_labels(conditioned))
-    move = pd.Categorical.from_codes(made.step, [f"move {step + 1}" for step in range(task.horizon)])
-    by_person = table.groupby("participant", sort=False)["trial"]
+def descriptions(names: Iterable[str]) -> dict[str, str]:
+    """The words for every view, in a fit that has the views with these `names`."""
+    if "move" in set(names):
+        return _DESCRIPTIONS | {"condition": "at each stage of a trial, by condition"}
+    return _DESCRIPTIONS
+
+
+def views(conditioned: ConditionedModel, posterior: Draw) -> list[View]:
+    made, horizon = conditioned.likelihood.decisions, conditioned.spec.bound.task.horizon
+    move = pd.Categorical.from_codes(made.step, [f"move {step + 1}" for step in range(horizon)])
+    conditions = [level[made.trial] for level in _conditions(conditioned)]
+    time, previous = _blocks(conditioned), _previous(conditioned)
+
+    n_levels = max(sum(len(level.categories) for level in conditions), _BLOCKS)
+    if len(np.unique(made.step)) <= _MOST_MOVES and len(np.unique(made.node)) * n_levels <= _MOST_LINES:
+        node = pd.Categorical.from_codes(made.node, node_labels(conditioned))
+        return [
+            *(View("condition", node, level, node) for level in conditions),
+            View("time", node, time, node),
+            *(View(name, move, level, move) for name, level in previous.items()),
+        ]
+
+    stage = _stages(made.step)
+    all_moves, all_trials = (pd.Categorical.from_codes(0 * made.step, [name]) for name in ("all moves", "all trials"))
+    by_probability = _probabilities(conditioned, posterior)
+    return [
+        *(View("probability", stage, level, all_moves, action) for action, level in by_probability.items()),
+        View("move", move, all_trials, stage),
+        View("node", _busiest_nodes(conditioned), all_trials, None),
+        *(View("condition", stage, level, all_moves if len(conditions) == 1 else None) for level in conditions),
+        View("time", stage, time, all_moves),
+        *(View(name, stage, level, None) for name, level in previous.items()),
+    ]
+
+
+def _blocks(conditioned: ConditionedModel) -> pd.Categorical:
+    """How far through the participant's trials each decision came."""
+    by_person = conditioned.data.table.groupby("participant", sort=False)["trial"]
     n_blocks = _BLOCKS * (1 + conditioned.spec.bound.learns)
     block = (by_person.cumcount() * n_blocks // by_person.transform("size")).to_numpy()
-    blocks = [f"{100 * i // n_blocks}–{100 * (i + 1) // n_blocks}%" for i in range(n_blocks)]
+    names = [f"{100 * i // n_blocks}–{100 * (i + 1) // n_blocks}%" for i in range(n_blocks)]
+    return pd.Categorical.from_codes(block[conditioned.likelihood.decisions.trial], names)
 
+
+def _previous(conditioned: ConditionedModel) -> dict[str, pd.Categorical]:
+    """For each decision, the choice and outcome in the trial before: at the same move, and at its last."""
+    made, data, task = conditioned.likelihood.decisions, conditioned.data, conditioned.spec.bound.task
     steps = range(1, task.horizon + 1)
-    actions = conditioned.data._codes("action", tuple(task.actions), steps)
-    seen = conditioned.data._codes("observation", tuple(task.observations), steps)
+    actions = data._codes("action", tuple(task.actions), steps)
+    seen = data._codes("observation", tuple(task.observations), steps)
     moves = np.where((actions >= 0) & (seen >= 0), actions * len(task.observations) + seen, -1)
-    before = np.where(follows_on(table)[:, None], np.roll(moves, 1, axis=0), -1)
+    before = np.where(follows_on(data.table)[:, None], np.roll(moves, 1, axis=0), -1)
     last = before[np.arange(len(before)), ((before >= 0).sum(axis=1) - 1).clip(0)]
     outcomes = [f"{action}:{observation}" for action in task.actions for observation in task.observations]
-
-    found = [View("condition", node, level[made.trial]) for level in _conditions(conditioned)]
-    found.append(View("time", node, pd.Categorical.from_codes(block[made.trial], blocks)))
-    found.append(View("previous", move, pd.Categorical.from_codes(before[made.trial, made.step], outcomes)))
+    found = {"previous": pd.Categorical.from_codes(before[made.trial, made.step], outcomes)}
     if task.horizon > 1:
-        found.append(View("previous_end", move, pd.Categorical.from_codes(last[made.trial], outcomes)))
+        found["previous_end"] = pd.Categorical.from_codes(last[made.trial], outcomes)
     return found
+
+
+def _stages(step: np.ndarray) -> pd.Categorical:
+    """Runs of moves with about equally many decisions, such as `moves 4–9`."""
+    firsts = np.unique(step)
+    if len(firsts) > _STAGES:
+        firsts = np.unique(np.quantile(step, np.arange(_STAGES) / _STAGES, method="lower"))
+    spans = pairwise([*firsts, step.max() + 1])
+    names = [f"move {last}" if last == first + 1 else f"moves {first + 1}–{last}" for first, last in spans]
+    return pd.Categorical.from_codes(np.searchsorted(firsts, step, side="right") - 1, names)
+
+
+def _probabilities(conditioned: ConditionedModel, posterior: Draw) -> dict[int, pd.Categorical]:
+    """For each action, the bin of its probability at the posterior mean, in the decisions that offer it."""
+    likelihood, names = conditioned.likelihood, conditioned.spec.bound.task.actions
+    chances = np.exp(likelihood.log_probabilities(conditioned.regression.link_values(posterior.mean())))
+    bins = np.where(likelihood.available, np.digitize(chances, _PROBABILITIES[1:-1]), -1)
+    counts = np.bincount(likelihood.decisions.action, minlength=len(names))
+    found = {}
+    for action in sorted(np.argsort(-counts, kind="stable")[:_COMMONEST_ACTIONS].tolist()):
+        levels = [f"P({names[action]}) {low:g}–{high:g}" for low, high in pairwise(_PROBABILITIES)]
+        found[action] = pd.Categorical.from_codes(bins[:, action], levels)
+    return found
+
+
+def _busiest_nodes(conditioned: ConditionedModel) -> pd.Categorical:
+    """Each decision's node, if that is one of the busiest. It is named by the first history in the data to reach it."""
+    made, table = conditioned.likelihood.decisions, conditioned.data.table
+    nodes, first, counts = np.unique(made.node, return_index=True, return_counts=True)
+    busiest, names = np.sort(np.argsort(-counts, kind="stable")[:_BUSIEST_NODES]), []
+    for decision in first[busiest]:
+        trial, step = table.iloc[made.trial[decision]], made.step[decision]
+        history = [(trial[f"action_{move}"], trial[f"observation_{move}"]) for move in range(1, step + 1)]
+        if conditioned.spec.bound.task.first_observation is not None:
+            history.insert(0, (None, trial["observation_0"]))
+        names.append(f"move {step + 1}, such as after {history_text(tuple(history))}" if history else "move 1")
+    return pd.Categorical.from_codes(pd.Index(nodes[busiest]).get_indexer(made.node), names)
 
 
 def _conditions(conditioned: ConditionedModel) -> list[pd.Categorical]:

@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from pdo_fit.files import PathLike
 from pdo_fit.posterior.fit_tables import FitTables
 from pdo_fit.posterior.predictive_checks import MISFIT
-from pdo_fit.posterior.views import DESCRIPTIONS
+from pdo_fit.posterior.views import descriptions
 from pdo_fit.report import html, plots, tables
 from pdo_fit.report.inputs import PLACE, approximation, busiest, p_text, side_by_side
 from pdo_fit.report.methods import counted, methods
@@ -73,6 +73,7 @@ def _words(fit: FitTables) -> dict[str, Any]:
 def _figures(fit: FitTables) -> dict[str, Any]:
     """The figures, each with the table or the words that go beside it."""
     sentences, terms = list(fit.contrasts()["text"]), fit.decompose()
+    is_pooled = "move" in set(fit.misfit()["view"])
     return {
         "effects": {"sentences": sentences, "image": html.image(plots.contrasts(fit))} if sentences else None,
         "prior_posterior": html.image(plots.prior_posterior(fit)),
@@ -82,6 +83,7 @@ def _figures(fit: FitTables) -> dict[str, Any]:
         if len(terms)
         else None,
         "predicted": html.image(plots.predicted(fit)),
+        "pooled": [html.image(plot(fit)) for plot in (plots.by_probability, plots.by_move)] if is_pooled else [],
         "curves": html.image(plots.learning_curves(fit)) if fit.about["model"]["learns"] else None,
         "checks": _checks(fit),
         "trace": None if approximation(fit) else html.image(plots.trace(fit)),
@@ -95,16 +97,17 @@ def _part(figure: Figure, table: tables.Table) -> dict[str, Any]:
 
 def _checks(fit: FitTables) -> list[dict[str, Any]]:
     """The group's checks. The first one starts open, and so does any that fails."""
+    tests = fit.misfit().query("participant == ''")
     return [
         {
             "view": row.view,
-            "description": DESCRIPTIONS[row.view],
+            "description": descriptions(tests["view"])[row.view],
             "p": p_text(row.p),
             "fails": row.p < MISFIT,
             "open": row.p < MISFIT or i == 0,
             "image": html.image(plots.checks(fit, row.view)),
         }
-        for i, row in enumerate(fit.misfit().query("participant == ''").itertuples())
+        for i, row in enumerate(tests.itertuples())
     ]
 
 
@@ -134,7 +137,7 @@ def _packed(fit: FitTables) -> dict[str, Any]:
     return {
         "people": list(people.items()),
         "first": list(people).index(tests["participant"].iloc[tests["p"].argmin()]),
-        "views": DESCRIPTIONS,
+        "views": descriptions(tests["view"]),
         "actions": actions,
         "places": places.tolist(),
         "place": place.tolist(),

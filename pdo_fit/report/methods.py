@@ -9,7 +9,7 @@ from pdo_fit.errors import listed
 from pdo_fit.model.hierarchy import LKJ_CONCENTRATION
 from pdo_fit.posterior.fit_tables import FitTables
 from pdo_fit.posterior.predictive_checks import MISFIT
-from pdo_fit.posterior.views import DESCRIPTIONS
+from pdo_fit.posterior.views import descriptions
 from pdo_fit.report.inputs import p_text
 from pdo_fit.report.verdict import diagnostics
 
@@ -143,7 +143,8 @@ def _sampler(fit: FitTables, about: dict[str, Any]) -> Iterable[str]:
 
 def _checks(misfit: pd.DataFrame) -> str:
     group = misfit[misfit["participant"] == ""]
-    results = (f"{DESCRIPTIONS[row.view]} (p {p_text(row.p)})" for row in group.itertuples())
+    words = descriptions(group["view"])
+    results = (f"{words[row.view]} (p {p_text(row.p)})" for row in group.itertuples())
     failed = int((group["p"] < MISFIT).sum())
     return (
         f"Posterior predictive checks, with the Freeman–Tukey discrepancy, compared the group's choice rates "

@@ -7,7 +7,7 @@ from scipy import stats
 
 from pdo_fit.errors import Finding, listed
 from pdo_fit.posterior.fit_tables import FitTables
-from pdo_fit.posterior.predictive_checks import MISFIT
+from pdo_fit.posterior.predictive_checks import MISFIT, checks_for_each
 from pdo_fit.report.inputs import approximation, divergent
 
 Status = Literal["good", "care", "bad"]
@@ -118,7 +118,7 @@ def _prediction(misfit: pd.DataFrame, findings: list[Finding]) -> Answer:
         return Answer(question, "bad", answer, reason, details)
     passed = f"It passes all {len(group)} of the group's predictive checks"
     fails = people.groupby("participant")["p"].min() < MISFIT
-    if stats.binom.sf(fails.sum() - 1, len(fails), len(group) * MISFIT) < MISFIT:
+    if stats.binom.sf(fails.sum() - 1, len(fails), checks_for_each(misfit) * MISFIT) < MISFIT:
         reason = "more participants fail their own predictive checks than chance allows"
         return Answer(question, "care", f"Not everyone's. {passed}, but {reason}.", reason, details)
     return Answer(question, "good", f"Yes. {passed}.", "", details)

@@ -3,11 +3,14 @@
 from pdo_fit.report.plots.estimates import contrasts, decomposition, derived, participants
 from pdo_fit.report.plots.model_comparison import comparison, confusion
 from pdo_fit.report.plots.policy_tree import policy
+from pdo_fit.report.plots.pooled import by_move, by_probability
 from pdo_fit.report.plots.posterior import pairs, prior_posterior, trace
 from pdo_fit.report.plots.predictive import checks, learning_curves, predicted
 from pdo_fit.report.plots.studies import coverage, cross_correlations, power, ranks, recovery, recovery_by_size
 
 __all__ = [
+    "by_move",
+    "by_probability",
     "checks",
     "comparison",
     "confusion",

@@ -6,9 +6,10 @@ from matplotlib.axes import Axes
 from matplotlib.colors import to_rgb
 from matplotlib.figure import Figure
 
+from pdo_fit.errors import listed
 from pdo_fit.posterior.fit_tables import FitTables
 from pdo_fit.posterior.predictive_checks import MISFIT
-from pdo_fit.posterior.views import DESCRIPTIONS
+from pdo_fit.posterior.views import descriptions
 from pdo_fit.report.inputs import Names, approximation, busiest, only, p_text, side_by_side
 from pdo_fit.report.plots import style
 from pdo_fit.report.plots.style import ALARM, INK, MUTED, POSTERIOR, PRIOR, SERIES, TEXT, Style, band, dot
@@ -17,9 +18,16 @@ MOST_LINES = 48
 _MOST_ACTIONS = 8
 _PITCH = 1.2  # each action's scale from 0 to 1 starts this far from the last one's
 _OBSERVED = [(dot(INK), "observed"), (dot(ALARM, "D"), "outside the posterior band")]
-_SHORT = {"condition": "by condition", "time": "over time", "previous": "by previous move"}
+_SHORT = {
+    "probability": "by predicted probability",
+    "move": "by move",
+    "node": "at the busiest nodes",
+    "condition": "by condition",
+    "time": "over time",
+    "previous": "by previous move",
+    "previous_end": "by previous trial's end",
+}
 _MOST_NODES = 9
-_SHORT |= {"previous_end": "by previous trial's end"}
 
 
 def checks(fit: FitTables, view: str = "condition", participant: str | None = None, nodes: Names = None) -> Figure:
@@ -27,7 +35,8 @@ def checks(fit: FitTables, view: str = "condition", participant: str | None = No
 
     Args:
         fit: A fit.
-        view: "condition", "time", "previous" or, if a trial has several moves, "previous_end".
+        view: "condition", "time", "previous" or, if a trial has several moves, "previous_end". A large task also
+            has "probability", "move" and "node".
         participant: One participant's name. Without it, the whole group.
         nodes: Names from the `node` column of `fit.checks()`. Without them, the busiest nodes that fit on a page.
 
@@ -38,10 +47,11 @@ def checks(fit: FitTables, view: str = "condition", participant: str | None = No
         >>> fit = pf.load("fit.nc")  # saved in the example of `Fit`
         >>> pf.plots.checks(fit, "time").savefig("checks.png")
     """
-    rates, tests, who = _of(fit, participant)
-    title = f"{who}: choice rates {DESCRIPTIONS.get(view)}"
-    if view in DESCRIPTIONS and view not in tests:
-        return style.nothing(title, approximation(fit), "These data have no decisions to show in this view.")
+    rates, tests, who = rates_of(fit, participant)
+    title = f"{who}: choice rates {descriptions(tests).get(view)}"
+    if view in descriptions(tests) and view not in tests:
+        why = f"These data have no decisions to show in this view. Their views are {listed(tests)}."
+        return style.nothing(title, approximation(fit), why)
     rates = only(rates, "view", view)
     shown = busiest(only(rates, "node", nodes), MOST_LINES if nodes is None else len(rates))
     chosen = (shown["observed"] * shown["n"]).groupby(shown["action"]).sum()
@@ -68,7 +78,7 @@ def checks(fit: FitTables, view: str = "condition", participant: str | None = No
         left=left,
         key=[(band(PRIOR), "prior 95%"), (band(POSTERIOR), "posterior 95%"), *_OBSERVED],
         note=note,
-        outcome=(f"The check {_outcome(tests[view])}", ALARM if tests[view] < MISFIT else MUTED),
+        outcome=(f"The check {outcome_text(tests[view])}", ALARM if tests[view] < MISFIT else MUTED),
     )
     shown = shown[shown["action"].isin(actions)]
     _bands(axes, shown, y[shown["line"]], _PITCH * pd.Index(actions).get_indexer(shown["action"]))
@@ -122,9 +132,9 @@ def predicted(fit: FitTables, participant: str | None = None) -> Figure:
         >>> fit = pf.load("fit.nc")  # saved in the example of `Fit`
         >>> pf.plots.predicted(fit).savefig("predicted.png")
     """
-    rates, tests, who = _of(fit, participant)
+    rates, tests, who = rates_of(fit, participant)
     figure, panels = style.grid(
-        f"{who}: observed against predicted choice rates, at every node",
+        f"{who}: observed against predicted choice rates, in every view",
         approximation(fit),
         len(tests),
         4,
@@ -146,13 +156,13 @@ def predicted(fit: FitTables, participant: str | None = None) -> Figure:
             axes.scatter(part["mean"], part["observed"], 2 + 22 * weight, shades, **look)
         axes.set(xlim=(-0.03, 1.03), ylim=(-0.03, 1.03))
         axes.set_xlabel("predicted", **TEXT)
-        style.heading(axes, f"{_SHORT.get(view, view)}\n{_outcome(p)}", 2)
+        style.heading(axes, f"{_SHORT.get(view, view)}\n{outcome_text(p)}", 2)
         axes.title.set_color(ALARM if p < MISFIT else INK)
     panels[0].set_ylabel("observed", **TEXT)
     return figure
 
 
-def _of(fit: FitTables, participant: str | None) -> tuple[pd.DataFrame, dict[str, float], str]:
+def rates_of(fit: FitTables, participant: str | None) -> tuple[pd.DataFrame, dict[str, float], str]:
     """The rates of the group or of one participant, the p-value of each view, and whose they are."""
     name = "" if participant is None else str(participant)
     table, tests = fit.checks(), fit.misfit()
@@ -163,7 +173,7 @@ def _of(fit: FitTables, participant: str | None) -> tuple[pd.DataFrame, dict[str
     return side_by_side(table[table["participant"] == name]), dict(zip(tests["view"], tests["p"], strict=True)), who
 
 
-def _outcome(p: float) -> str:
+def outcome_text(p: float) -> str:
     return f"{'fails' if p < MISFIT else 'passes'}, p {p_text(p)}"
 
 
