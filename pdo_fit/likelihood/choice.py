@@ -32,6 +32,7 @@ from pdo_fit.planning.rolled import RolledMDP
 from pdo_fit.pomdp.compiled import DYNAMICS
 from pdo_fit.pomdp.parameters import Array
 
+_FEW_NEEDED = 0.75  # the share of nodes below which sorting the groups gains more than their regular order does
 _RULED_OUT = "cannot happen in the agent's own model"
 
 
@@ -70,6 +71,7 @@ class _TotalInLargeGraph:
     any_order: bool = field(metadata={"static": True})
     groups: TrialGroups
     counts: Float[Array, "node action group"]
+    needed: Int[Array, "block node"]
     known: dict[str, Array]
 
     def __call__(self, link_values: Array) -> Array:
@@ -82,7 +84,7 @@ class _TotalInLargeGraph:
         if self.any_order or not recursion or not native.serves(recursion):
             return (self.counts * play.log_policy[0]).sum()
         # The plan's own loop is then not used, and so is not compiled.
-        return native.log_likelihood(recursion, values["lapse"], self.counts).sum()
+        return native.log_likelihood(recursion, values["lapse"], self.counts, self.needed).sum()
 
 
 class ChoiceLikelihood(Likelihood):
@@ -134,10 +136,14 @@ class ChoiceLikelihood(Likelihood):
 
     def total(self, any_order: bool = False) -> _Total | _TotalInLargeGraph:
         if is_large(self.policy_fn.bound, self.graph):
-            known = self.policy_fn.known_tables(self.groups)
-            return _TotalInLargeGraph(
-                self.policy_fn, any_order, self.groups.without_regular_rows(), self._counts, known
-            )
+            groups, counts = self.groups, self._counts
+            needed = native.needed_nodes(self.graph, counts, self.policy_fn.available(groups))
+            if groups.record is None and needed.mean() < _FEW_NEEDED:
+                # Groups that need the same nodes, as those with one start do, go side by side, and skip the others.
+                order = np.lexsort([needed.sum(axis=0), needed.argmax(axis=0)])
+                groups, counts, needed = groups.take(order), np.ascontiguousarray(counts[..., order]), needed[:, order]
+            data = groups.without_regular_rows(), counts, native.in_blocks(needed), self.policy_fn.known_tables(groups)
+            return _TotalInLargeGraph(self.policy_fn, any_order, *data)
         by_level = np.split(self._counts, self.graph.offsets[1:-1])
         return _Total(self.policy_fn, self.groups.without_regular_rows(), by_level)
 

@@ -38,7 +38,8 @@ class Layout(NamedTuple):
     nodes: Any  # [node, 3]: its first row of `gain`, of `log_prior` and of `counts` (-1 if no choice is made there)
     first_edge: Any  # [node * action + 1, 1]
     edges: Any  # [edge, 2]: the child, and the row of `outcome`
-    settings: Any  # [2, 1]: the backup, and the number of actions
+    settings: Any  # [3, 1]: the backup, the number of actions, and the trials in a block
+    needed: Any  # [block, node]: 0 where no choice in a block of trials depends on the node, or on its copies
 
 
 class Tables(NamedTuple):
@@ -132,7 +133,9 @@ def _solve(layout: Layout, tables: Tables, scratch: Scratch, node: int, trials: 
     _fill(total, 0.0)
     for action in range(n_actions):
         move = node * n_actions + action
-        q, logit = _row(scratch.by_q, move, trials), _row(scratch.score, move, trials)
+        # The soft maximum has no later use for `q`, and reusing one row keeps more of the others in the cache.
+        q = _row(scratch.by_q, 0 if layout.settings[0, 0] == SOFT else move, trials)
+        logit = _row(scratch.score, move, trials)
         gain = _row(tables.gain, layout.nodes[node, 0] + action, trials)
         log_prior = _row(tables.log_prior, layout.nodes[node, 1] + action, trials)
         _fill(q, 0.0)
@@ -267,6 +270,15 @@ def _pass_on(
 
 
 @_compiled
+def _is_needed(layout: Layout, node: int, trials: tuple[int, int]) -> bool:
+    first, count = trials
+    size, total = layout.settings[2, 0], 0
+    for block in range(first // size, (first + count - 1) // size + 1):
+        total += layout.needed[block, node % layout.needed.shape[1]]
+    return total > 0
+
+
+@_compiled
 def _words(address: int, count: int) -> Any:
     return numba.carray(_pointer(address), count, np.int64)
 
@@ -300,7 +312,11 @@ def handler(address: int) -> int:
     given, made = frame[9], frame[14]
     tables, uniform, goes_on, counts = _tables(given), _table(given, 5), _table(given, 6), _table(given, 7)
     layout = Layout(
-        _table(given, 8, np.int32), _table(given, 9, np.int32), _table(given, 10, np.int32), _table(given, 11, np.int32)
+        _table(given, 8, np.int32),
+        _table(given, 9, np.int32),
+        _table(given, 10, np.int32),
+        _table(given, 11, np.int32),
+        _table(given, 12, np.int32),
     )
     gradient, found = _tables(made), _table(made, 5)
     scratch = Scratch(
@@ -314,6 +330,9 @@ def handler(address: int) -> int:
     for first in range(0, n_trials, width):
         trials = (first, min(width, n_trials - first))
         for node in range(n_nodes - 1, -1, -1):
+            if not _is_needed(layout, node, trials):
+                _fill(_row(scratch.value, node, trials), 0.0)
+                continue
             _solve(layout, tables, scratch, node, trials)
             _score(layout, tables, uniform, counts, found, gradient, scratch, node, trials)
             if layout.settings[0, 0] != SOFT:
@@ -322,7 +341,8 @@ def handler(address: int) -> int:
             _multiply(_row(scratch.value, node, trials), offers)
             _fill(_row(scratch.flow, node, trials), 0.0)
         for node in range(n_nodes):
-            _pass_on(layout, tables, goes_on, gradient, scratch, node, trials)
+            if _is_needed(layout, node, trials):
+                _pass_on(layout, tables, goes_on, gradient, scratch, node, trials)
     return 0
 
 

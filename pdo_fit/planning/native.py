@@ -10,7 +10,8 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Bool, Float, Int
+from scipy import sparse
 
 from pdo_fit.planning.backward_induction import Recursion, maximum, mean, soft_maximum
 from pdo_fit.planning.belief_graph import Graph
@@ -22,6 +23,7 @@ from pdo_fit.pomdp.parameters import Array
 _BACKUPS = (soft_maximum, maximum, mean)  # in the order of `loops.SOFT`, `loops.MAXIMUM` and `loops.MEAN`
 # How many trials the loops take at once: as many as keep their scratch tables in a cache, but enough to vectorise.
 _FEWEST_AT_ONCE, _MOST_AT_ONCE, _CACHED_NUMBERS, _MOST_NUMBERS = 128, 256, 64_000, 50_000_000
+_BLOCK = 32  # trials
 
 
 def serves(recursion: Recursion) -> bool:
@@ -29,7 +31,26 @@ def serves(recursion: Recursion) -> bool:
     return isinstance(recursion.mdp, RolledMDP) and recursion.backup in _BACKUPS and jax.default_backend() == "cpu"
 
 
-def log_likelihood(recursion: Recursion, lapse: Array, counts: Float[Array, "node action batch"]) -> Array:
+def needed_nodes(graph: Graph, counts: np.ndarray, available: np.ndarray) -> Bool[np.ndarray, "node batch"]:
+    """Those at which a choice was made, and all below them that offer anything. No other need be solved."""
+    needed = counts.any(axis=1)
+    for level, start, stop in zip(graph.levels[:-1], graph.offsets, graph.offsets[1:], strict=False):
+        node, action, seen = np.nonzero(level.child >= 0)
+        child = level.child[node, action, seen]
+        leads_to = sparse.csr_array((np.ones(len(node), bool), (child, node)), (child.max() + 1, len(level)))
+        later = slice(stop, stop + leads_to.shape[0])
+        needed[later] |= (leads_to @ needed[start:stop]) & available[later].any(axis=1)
+    return needed
+
+
+def in_blocks(needed: Bool[np.ndarray, "node batch"]) -> Int[np.ndarray, "block node"]:
+    """Whether any of a block of neighbouring trials needs each node."""
+    return np.logical_or.reduceat(needed, np.arange(0, needed.shape[1], _BLOCK), axis=1).T.astype(np.int32, order="C")
+
+
+def log_likelihood(
+    recursion: Recursion, lapse: Array, counts: Float[Array, "node action batch"], needed: Int[Array, "block node"]
+) -> Array:
     """`[batch]`: the sum of `counts` times the log-policy of a recursion that the loops serve, with lapses."""
     mdp, gain, backup = recursion
     assert isinstance(mdp, RolledMDP)
@@ -37,7 +58,7 @@ def log_likelihood(recursion: Recursion, lapse: Array, counts: Float[Array, "nod
     n_priors = max(len(tables.log_prior), len(tables.available))
     layout = _layout(graph, tables.kinds[1], graph.context_label % n_priors, mdp.lookahead, _BACKUPS.index(backup))
     per_trial = len(layout[0]) * (3 * n_actions + 2)
-    width = int(np.clip(_CACHED_NUMBERS // per_trial // 32 * 32, _FEWEST_AT_ONCE, _MOST_AT_ONCE))
+    width = int(np.clip(_CACHED_NUMBERS // per_trial // _BLOCK * _BLOCK, _FEWEST_AT_ONCE, _MOST_AT_ONCE))
     width = min(width, batch, max(_MOST_NUMBERS // per_trial, 1))
 
     def table(array: Array, *leading: int, full: bool = False) -> Array:
@@ -61,12 +82,13 @@ def log_likelihood(recursion: Recursion, lapse: Array, counts: Float[Array, "nod
         table(offered.any(axis=1), n_priors),
         counts.reshape(-1, batch),
         *layout,
+        needed,
     )
     return _solved(width, learns_outcome, differentiated, constant)
 
 
 def _layout(graph: Graph, kind: np.ndarray, prior: np.ndarray, lookahead: int | None, backup: int) -> list[np.ndarray]:
-    """The arrays of `loops.Layout`. With a `lookahead` the graph is copied for each number of moves left to plan."""
+    """`loops.Layout` but for `needed`. With a `lookahead` the graph is copied for each number of moves left to plan."""
     n_nodes, n_actions, n_observations = graph.child.shape
     nodes = np.column_stack([kind, prior, np.arange(n_nodes)]) * n_actions
     node, action, seen = np.nonzero(graph.child >= 0)
@@ -78,7 +100,7 @@ def _layout(graph: Graph, kind: np.ndarray, prior: np.ndarray, lookahead: int | 
         edges = np.concatenate([edges[:0], *(edges + np.array([copy * n_nodes, 0]) for copy in range(1, lookahead))])
         n_edges = np.concatenate([np.tile(n_edges, lookahead - 1), 0 * n_edges])
     first_edge = np.concatenate([[0], n_edges.cumsum()])[:, None]
-    return [np.asarray(each, np.int32) for each in (nodes, first_edge, edges, [[backup], [n_actions]])]
+    return [np.asarray(each, np.int32) for each in (nodes, first_edge, edges, [[backup], [n_actions], [_BLOCK]])]
 
 
 @partial(jax.custom_jvp, nondiff_argnums=(0, 1))
@@ -97,7 +119,7 @@ def _call(
     width: int, learns_outcome: bool, differentiated: tuple[Array, ...], constant: tuple[Array, ...]
 ) -> tuple[Array, list[Array]]:
     """Each trial's log-likelihood, and its gradient in each of the `differentiated` tables."""
-    _, _, counts, nodes, first_edge, _, _ = constant
+    _, _, counts, nodes, first_edge, *_ = constant
     batch, n_moves = counts.shape[1], len(first_edge) - 1
     heights = [len(table) for table in differentiated]
     heights[2] = heights[2] if learns_outcome else 0

@@ -51,7 +51,7 @@ def test_clean_data_draw_no_warning_of_a_false_effect():
     fit, _ = fitted(played())
     assert not topics(fit) & FALSE_EFFECTS
     assert fit.contrasts()["mimics"].item() == ""
-    assert set(fit.alternatives()["freed"]) == {"habit_gamble", "stickiness", "lapse", "curiosity"}
+    assert set(fit.alternatives()["freed"]) == {"habit_gamble", "stickiness", "lapse", "curiosity", "discount"}
 
 
 def test_lapses_are_named_beside_the_effect_that_they_cause(lapsing, tmp_path):
