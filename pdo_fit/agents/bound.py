@@ -68,7 +68,7 @@ class BoundAgent:
     def foresight(self) -> frozenset[str]:
         """Which of `discount` and `lookahead` limit its planning. A task or agent with the name keeps its own."""
         if not isinstance(self.agent, Planner) or not self.agent.looks_ahead:
-            return set()
+            return frozenset()
         return FORESIGHT - {*self.task.compiled.quantities, *self.agent.parameters, *self.agent.options, *self.taken}
 
     @cached_property

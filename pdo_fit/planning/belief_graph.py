@@ -87,7 +87,8 @@ class _Beliefs:
         summaries = (logs.reshape(len(beliefs), len(self._weights)) @ self._weights).round(6)
         labels, waiting, attempt = np.zeros(len(beliefs), int), np.arange(len(beliefs)), 0
         while waiting.size:
-            candidates, new = self._candidates[attempt], []
+            candidates = self._candidates[attempt]
+            new: list[int] = []
             for place, summary in zip(waiting.tolist(), summaries[waiting].tolist(), strict=True):
                 if summary not in candidates:
                     candidates[summary] = self.count + len(new)

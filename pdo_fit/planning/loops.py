@@ -28,8 +28,15 @@ _ATANH_SERIES = tuple(2 / power for power in range(21, 0, -2))
 _ROUNDER = 1.5 * 2.0**52  # adding it leaves the nearest whole number in a float's lowest bits
 _ROOT_HALF_BITS = int(np.float64(math.sqrt(0.5)).view(np.int64))
 
-_OPTIONS: dict[str, Any] = {"error_model": "numpy", "fastmath": {"contract"}, "no_cfunc_wrapper": True}
-_compiled = numba.njit(**_OPTIONS, forceinline=True, no_cpython_wrapper=True)
+_OPTIONS: dict[str, Any] = {
+    "error_model": "numpy",
+    "fastmath": {"contract"},
+    "forceinline": True,
+    # Only compiled code calls these functions, and the wrappers for other callers would take time to compile.
+    "no_cfunc_wrapper": True,
+    "no_cpython_wrapper": True,
+}
+_compiled = numba.njit(**_OPTIONS)
 
 
 class Layout(NamedTuple):
@@ -89,12 +96,14 @@ def log(x: float) -> float:
     return np.int32(twos) * math.log(2) + total * ratio
 
 
-@intrinsic
-def _pointer(_: Any, address: Any) -> Any:
+def _as_pointer(_: Any, address: Any) -> Any:
     def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         return builder.inttoptr(arguments[0], context.get_value_type(numba.types.voidptr))
 
     return numba.types.voidptr(numba.types.int64), build
+
+
+_pointer: Any = intrinsic(_as_pointer)
 
 
 @_compiled

@@ -33,7 +33,7 @@ def serves(recursion: Recursion) -> bool:
 
 def needed_nodes(graph: Graph, counts: np.ndarray, available: np.ndarray) -> Bool[np.ndarray, "node batch"]:
     """Those at which a choice was made, and all below them that offer anything. No other need be solved."""
-    needed = counts.any(axis=1)
+    needed = np.asarray(counts.any(axis=1))
     for level, start, stop in zip(graph.levels[:-1], graph.offsets, graph.offsets[1:], strict=False):
         node, action, seen = np.nonzero(level.child >= 0)
         child = level.child[node, action, seen]
