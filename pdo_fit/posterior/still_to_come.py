@@ -32,7 +32,9 @@ def still_to_come(solved: Solved) -> tuple[list[Array], list[Array]]:
     """
     mdp, log_policy = solved.play.mdp, solved.play.log_policy
 
-    def average(own: tuple[ByAction, list[ByAction]], ahead: list[ByAction] | None) -> tuple[list[NodeValues], ...]:
+    def average(
+        own: tuple[ByAction, list[ByAction]], ahead: list[ByAction] | None
+    ) -> tuple[list[NodeValues], list[NodeValues]]:
         logs, terms = own
         if ahead is not None:
             terms = [now + later for now, later in zip(terms, ahead, strict=True)]

@@ -68,6 +68,9 @@ def test_the_command_draws_when_people_stop_and_writes_their_decisions(command, 
     written = pd.read_csv(tmp_path / "decisions.csv")
     assert list(written.groupby(["participant", "trial"])["step"].max()) == list(lengths)
 
+    assert command(*fitting, "--decisions", "--out", tmp_path).status == 0
+    pd.testing.assert_frame_equal(pd.read_csv(tmp_path / "decisions.csv"), written)
+
     fit = pf.load(tmp_path / "fit.nc")
     _, observed = pf.plots.by_move(fit).axes[-1].lines
     np.testing.assert_allclose(observed.get_ydata(), lengths.value_counts(normalize=True).sort_index(), atol=1e-5)
