@@ -10,6 +10,7 @@ import shutil
 from pathlib import Path
 
 import pytest
+from expected import APPROXIMATE, OF_SMALL_STUDIES, warned
 
 import pdo_fit as pf
 
@@ -22,6 +23,7 @@ def blocks(page):
 
 
 @pytest.mark.slow
+@warned(APPROXIMATE, *OF_SMALL_STUDIES)
 @pytest.mark.parametrize(
     "page", [page for page in PAGES if {"python", "sh"} & dict(blocks(page)).keys()], ids=lambda page: page.name
 )

@@ -38,23 +38,6 @@ def example(name, thing):
 
 PUBLIC = dict(public("pf", pf))
 WITH_EXAMPLES = [name for name, thing in PUBLIC.items() if example(name, thing).examples]
-EXAMPLE_OPTIONAL = (
-    "pf.Condition",
-    "pf.Parameter",
-    "pf.Policy",
-    "pf.Task",
-    "pf.register_agent",
-    "pf.register_learner",
-    "pf.solve",
-    "pf.tasks.cue_bandit",
-    "pf.tasks.reversal_tmaze",
-    "pf.tasks.run_and_tumble",
-    "pf.tasks.tmaze",
-    "pf.theory.Terms",
-    "pf.theory.preference_model",
-    "pf.theory.recursion",
-    "pf.theory.terms",
-)
 
 
 def run(name, folder):
@@ -81,7 +64,7 @@ def test_everything_public_has_a_docstring():
 def test_every_public_function_and_class_has_an_example():
     # A method may lean on the example of its class.
     wanted = {name for name in PUBLIC if name.rpartition(".")[0] not in PUBLIC}
-    assert wanted - set(WITH_EXAMPLES) - set(EXAMPLE_OPTIONAL) == set()
+    assert wanted - set(WITH_EXAMPLES) == set()
 
 
 @pytest.mark.slow

@@ -172,6 +172,12 @@ def parts_of(policy: Policy) -> tuple[BoundAgent, Graph, Values, Play]:
     return policy._bound, policy._graph, policy._values, policy._play
 
 
+def listing(policy: Policy, depth: int | None) -> Iterator[tuple[History, dict[str, Array]]]:
+    """Every reachable history of fewer than `depth` moves, shortest first, with the actions' probabilities."""
+    for history, node in policy._histories(depth):
+        yield history, policy._at(node)
+
+
 def history_text(history: History) -> str:
     """A history as `cue:cue_left left:reward`."""
     return " ".join(seen if action is None else f"{action}:{seen}" for action, seen in history)

@@ -9,7 +9,7 @@ from rich.console import Console
 from rich.text import Text
 from rich.tree import Tree
 
-from pdo_fit.agents.policy import Policy, history_text, solve
+from pdo_fit.agents.policy import Policy, history_text, listing, solve
 from pdo_fit.api.model import Model, spec_of
 from pdo_fit.errors import InputError
 from pdo_fit.files import staged_file
@@ -24,13 +24,13 @@ def solved(model: Model) -> Policy:
 
 
 def describe(policy: Policy, depth: int | None) -> dict[str, Any]:
-    histories = list(itertools.islice(policy._histories(depth), MAX_HISTORIES + 1))
+    histories = list(itertools.islice(listing(policy, depth), MAX_HISTORIES + 1))
     if len(histories) > MAX_HISTORIES:
         most = sum(action is not None for action, _ in histories[-1][0])
         raise InputError(
             f"The policy has more than {MAX_HISTORIES:,} histories. Show its first moves with --depth {most} or less."
         )
-    chances = {history_text(history): policy._at(node) for history, node in histories}
+    chances = {history_text(history): probabilities for history, probabilities in histories}
     return {"policy": chances, "expected_utility": policy.expected_utility, "kl": policy.kl, "value": policy.value}
 
 

@@ -10,7 +10,6 @@ import numpyro
 from pdo_fit.likelihood.base import to_natural
 from pdo_fit.model import population
 from pdo_fit.model.conditioned import ConditionedModel
-from pdo_fit.model.population import LKJ_CONCENTRATION as LKJ_CONCENTRATION
 from pdo_fit.model.regression import Draw, Regression
 from pdo_fit.pomdp.parameters import Array
 

@@ -90,11 +90,6 @@ class Draw(NamedTuple):
     sds: Float[Array, "... sd"]
     correlations: Float[Array, "... pair"]  # the lower triangle of each block in turn, row by row
 
-    @property
-    def shared(self) -> Array:
-        """`group_level`, by its stored name."""
-        return self.group_level
-
     def thinned(self, most: int) -> "Draw":
         """Up to `most` evenly spaced draws of `[chain, draw]`, along one leading axis."""
         chains, draws = self.group_level.shape[:2]

@@ -38,6 +38,8 @@ _LEVEL = 0.05
 _WIDER = 4  # how many times the default width the priors of a freed parameter have
 _MOST_STEPS, _MOST_HALVINGS = 20, 6
 _LONGEST_STEP = 2.0  # on a link scale
+# A parameter is tried if freeing it leaves an evaluation this few probabilities, or multiplies them by at most this.
+_CHEAP, _MOST_GROWTH = 2_000_000, 4
 _SETTLED = 0.02  # in nats
 _BOUNDARY = 700.0  # on a link scale, as good as infinite
 
@@ -108,14 +110,18 @@ def _likelihoods(conditioned: ConditionedModel, fixed: Sequence[str]) -> Iterato
     def with_varying(names: Sequence[str]) -> Likelihood | None:
         spec, regression = conditioned.spec, conditioned.regression
         try:
-            return likelihood_of(
+            wider = likelihood_of(
                 spec.bound, conditioned.data, regression.design_row, [*regression.parameters, *names], spec.fixed
             )
         except InputError:  # too many nodes or policies
             return None
+        return wider if wider.cost <= max(_CHEAP, _MOST_GROWTH * conditioned.likelihood.cost) else None
 
     constant = [name for name in fixed if _held_at(conditioned, name) is not None]
     together = with_varying(constant) if constant else None
+    if together is None and "stickiness" in constant:  # it gives nearly every trial a policy of its own
+        constant.remove("stickiness")
+        together = with_varying(constant) if constant else None
     for name in fixed:
         yield name, together if together and name in constant else with_varying([name])
 
@@ -228,7 +234,7 @@ def rival_findings(table: pd.DataFrame, formulas: dict[str, str]) -> list[Findin
         )
         findings.append(Finding("warning", "alternative", message))
     if unchecked := list(table.loc[table["gain"].isna(), "freed"].unique()):
-        message = f"What freeing {listed(unchecked)} would do was not checked: the task would be too large to solve."
+        message = f"What freeing {listed(unchecked)} would do was not checked: the task would take too long to solve."
         findings.append(Finding("note", "alternative_unchecked", message))
     return findings
 

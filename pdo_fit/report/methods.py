@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 
 from pdo_fit.errors import listed
-from pdo_fit.model.hierarchy import LKJ_CONCENTRATION
+from pdo_fit.model.population import LKJ_CONCENTRATION
 from pdo_fit.posterior.fit_tables import FitTables
 from pdo_fit.posterior.predictive_checks import MISFIT
 from pdo_fit.posterior.views import descriptions

@@ -120,7 +120,9 @@ def start_chains(
     begin, evaluate, advance = _VECTORISED if vectorised else _ALONE
     starts = [(positions, seeds)] if vectorised else list(zip(positions, seeds, strict=True))
     states = [begin(warmup, accept, *start) for start in starts]
-    # The gradient at the start and the transitions are two programs, which two threads compile at the same time.
+    # The gradient at the start and the transitions are two programs, which two threads compile at the same time. The
+    # model is traced before they start, because NumPyro's handlers belong to the whole process.
+    jax.eval_shape(_potential_and_gradient, target, positions[0])
     with ThreadPoolExecutor(1) as pool:
         evaluated = pool.map(partial(evaluate, target), [position for position, _ in starts])
         advance(warmup, target, accept, states[0], 0)

@@ -20,6 +20,13 @@ def cue_bandit() -> Task:
 
     Args:
         **conditions: Constant values for `cue_cost` or `can_ask`.
+
+    Returns:
+        The task.
+
+    Example:
+        >>> pf.solve(pf.tasks.cue_bandit(can_ask=0)).probabilities()["stay"]
+        1.0
     """
     nothing, high, low, _, _, six, _, _ = np.eye(8)
     risky = [[0, 0, 0, *_HIGH_ODDS], [0, 0, 0, *_HIGH_ODDS[::-1]]]

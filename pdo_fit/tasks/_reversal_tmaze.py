@@ -27,6 +27,13 @@ def reversal_tmaze(horizon: int = 2, terminal_arms: bool = False, wait: bool = T
 
     The world redraws it with probability `world_hazard`, or follows a schedule in which `left_rewarded` is 1 or 0. The
     agent sees neither condition. The other arguments are those of `tmaze`.
+
+    Returns:
+        The task.
+
+    Example:
+        >>> pf.tasks.reversal_tmaze(horizon=1).parameters["hazard"].default
+        0.1
     """
     maze = tmaze(horizon, terminal_arms, wait, revisit_cue)
     hidden = {"world_hazard": Condition(0.1, "probability"), "left_rewarded": Condition(0.5, "probability")}

@@ -17,6 +17,13 @@ def run_and_tumble() -> Task:
 
     Args:
         **conditions: A constant value for `sensor_accuracy`, which is 1 by default. Sensing "up" is worth 1.
+
+    Returns:
+        The task.
+
+    Example:
+        >>> pf.tasks.run_and_tumble(sensor_accuracy=0.9).actions
+        ('run', 'tumble')
     """
     return Task(
         name="run_and_tumble",

@@ -39,6 +39,13 @@ def tmaze(horizon: int = 2, terminal_arms: bool = False, wait: bool = True, revi
         revisit_cue: The cue can be visited more than once.
         **conditions: Constant values for `cue_cost`, `reward_size`, `punishment_size`, `cue_validity` or
             `reward_probability`.
+
+    Returns:
+        The task.
+
+    Example:
+        >>> pf.tasks.tmaze(cue_cost=0.5).actions
+        ('centre', 'left', 'right', 'cue')
     """
 
     def available(memory: bool | None) -> list[str]:

@@ -1,6 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from expected import OF_SMALL_STUDIES, warned
 from paths import random_task
 
 import pdo_fit as pf
@@ -14,6 +15,7 @@ RANDOM = random_task(1, 2, first_observation=True, history_utility=False), {"rep
 
 
 @pytest.mark.slow
+@warned(*OF_SMALL_STUDIES)
 @pytest.mark.filterwarnings("ignore:This is an approximate fit")
 @pytest.mark.parametrize(
     ("agent", "study", "fixed", "varied", "shared"),

@@ -1,7 +1,9 @@
 import pytest
+from expected import OF_SMALL_STUDIES, warned
 
 
 @pytest.mark.slow
+@warned(*OF_SMALL_STUDIES)
 def test_the_messy_export_ends_in_a_report(analysis, tmp_path):
     fit = analysis("drug_study").main(tmp_path)
     effects = fit.contrasts().query("given == ''").set_index(["parameter", "predictor"])

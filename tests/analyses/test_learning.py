@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from expected import OF_SMALL_STUDIES, warned
 
 
 @pytest.fixture
@@ -34,6 +35,7 @@ def test_the_rule_tracker_is_a_filter_over_four_rules(analysis, rat):
 
 
 @pytest.mark.slow
+@warned(*OF_SMALL_STUDIES)
 def test_the_rats_rules_are_fitted_and_drawn(analysis, rat, tmp_path):
     assert analysis("rat_rules").main(rat, tmp_path, draws=1000, seed=1)
     assert pd.read_csv(tmp_path / "log_likelihood.csv", index_col="model").loc["rule tracker"].item() > -243.3

@@ -2,6 +2,7 @@
 
 import pandas as pd
 import pytest
+from expected import OF_SMALL_STUDIES, warned
 
 import pdo_fit as pf
 
@@ -49,6 +50,7 @@ def test_maximum_likelihood_for_each_person(analysis, folder, agent, curious, ex
 
 
 @pytest.mark.slow
+@warned(*OF_SMALL_STUDIES)
 def test_the_analysis_of_the_people_converges(analysis, folder, tmp_path):
     assert analysis("zhang2025").main(folder, tmp_path, draws=500, seed=1)
     assert pd.read_csv(tmp_path / "population.csv")["r_hat"].max() < 1.01
@@ -58,6 +60,7 @@ def test_the_analysis_of_the_people_converges(analysis, folder, tmp_path):
 
 
 @pytest.mark.slow
+@warned(*OF_SMALL_STUDIES)
 def test_the_planners_tie_on_the_people(analysis, folder, tmp_path, monkeypatch):
     script = analysis("zhang2025_agents")
     monkeypatch.setattr(script, "AGENTS", ["pdo", "expected_value"])  # each further agent has to be compiled
@@ -68,6 +71,7 @@ def test_the_planners_tie_on_the_people(analysis, folder, tmp_path, monkeypatch)
 
 
 @pytest.mark.slow
+@warned(*OF_SMALL_STUDIES)
 def test_model_recovery_runs(analysis, tmp_path, monkeypatch):
     script = analysis("model_recovery")
     monkeypatch.setattr(script, "AGENTS", ["pdo", "habit"])

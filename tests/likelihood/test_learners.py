@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from bandit import TASK, by_hand, setup_of
-from expected import MISFIT, SHORT_CHAINS, SOME_REPLICATES, warned
+from expected import OF_SMALL_STUDIES, SHORT_CHAINS, SOME_REPLICATES, warned
 from mazes import QUICK, people
 from scipy import stats
 from scipy.special import logsumexp
@@ -33,6 +33,7 @@ def fitted(study):
 
 
 @pytest.mark.slow
+@warned(*OF_SMALL_STUDIES)
 def test_a_group_difference_in_the_hazard_is_recovered(fitted, study):
     assert fitted.trustworthy
     (effect,) = fitted.contrasts().itertuples()
@@ -43,6 +44,7 @@ def test_a_group_difference_in_the_hazard_is_recovered(fitted, study):
 
 
 @pytest.mark.slow
+@warned(*OF_SMALL_STUDIES)
 def test_a_saved_learner_keeps_its_regressors_and_curves(fitted, study, tmp_path):
     fitted.save(tmp_path / "fit.nc")
     loaded = pf.load(tmp_path / "fit.nc")
@@ -61,7 +63,7 @@ def test_a_saved_learner_keeps_its_regressors_and_curves(fitted, study, tmp_path
 
 
 @pytest.mark.slow
-@warned(MISFIT)
+@warned(*OF_SMALL_STUDIES)
 def test_a_learner_is_compared_on_later_trials(fitted, study):
     forgetful = pf.Model(MAZE, parameters=UNBIASED | {"hazard": 1.0}).fit(study, seed=1, **QUICK | {"draws": 500})
     result = pf.compare({"learner": fitted, "forgetful": forgetful})
@@ -73,6 +75,7 @@ def test_a_learner_is_compared_on_later_trials(fitted, study):
 
 
 @pytest.mark.slow
+@warned(*OF_SMALL_STUDIES)
 @pytest.mark.parametrize(
     ("task", "agent", "name", "values", "fixed"),
     [

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from expected import APPROXIMATE, MISFIT, SHORT_CHAINS, warned
+from expected import APPROXIMATE, MISFIT, OF_SMALL_STUDIES, SHORT_CHAINS, warned
 from mazes import MAZE, QUICK, TWO, choices, crossed, people
 from scipy import stats
 
@@ -21,6 +21,7 @@ def with_drug(truth, effect, spread, rng):
 
 
 @pytest.mark.slow
+@warned(*OF_SMALL_STUDIES)
 def test_drug_and_group_effects_are_recovered():
     rng = np.random.default_rng(1)
     truth = people(48, spread=0.3, group=["control", "patient"] * 24, litter=rng.permutation(np.arange(48) // 6))
@@ -40,6 +41,7 @@ def test_drug_and_group_effects_are_recovered():
 
 
 @pytest.mark.slow
+@warned(*OF_SMALL_STUDIES)
 def test_null_studies_find_an_effect_no_more_often_than_chance():
     rng, model, found = np.random.default_rng(1), pf.Model(MAZE, parameters=ONE | {"beta": DRUG}), 0
     for seed in range(100):
@@ -53,6 +55,7 @@ def test_null_studies_find_an_effect_no_more_often_than_chance():
 
 
 @pytest.mark.slow
+@warned(*OF_SMALL_STUDIES)
 def test_correlations_across_parameters_and_sessions():
     rng = np.random.default_rng(1)
     first, second, habit = rng.multivariate_normal([0, 0, 0], [[1, 0.8, -0.6], [0.8, 1, -0.5], [-0.6, -0.5, 1]], 60).T
@@ -84,7 +87,7 @@ def test_the_report_says_that_loss_aversion_could_mimic_a_group_effect(tmp_path)
 
 
 @pytest.mark.slow
-@warned(MISFIT)
+@warned(*OF_SMALL_STUDIES)
 def test_the_check_by_previous_trial_catches_win_stay_lose_shift():
     maze = pf.tasks.tmaze(horizon=1, wait=False, cue_cost=0.5, reward_size=1, punishment_size=1)
     design, p = pd.DataFrame({"repeats": [150]}), {}

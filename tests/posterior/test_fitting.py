@@ -3,7 +3,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from bandit import ONLY_BETA, TASK, by_hand, exact, setup_of, study
-from expected import APPROXIMATE, MISFIT, SHORT_CHAINS, warned
+from expected import APPROXIMATE, OF_SMALL_STUDIES, SHORT_CHAINS, warned
 from mazes import MAZE, QUICK, TWO, choices, crossed, gaps, people
 from numpyro.infer.util import log_density
 from scipy import stats
@@ -138,7 +138,7 @@ def test_a_prior_that_holds_the_estimate_back_is_told(fit):
 
 
 @pytest.mark.slow
-@warned(MISFIT)
+@warned(*OF_SMALL_STUDIES)
 def test_one_participant_and_one_who_never_varies():
     alone = pf.Model(MAZE, parameters=TWO).fit(choices(people(1, beta=2), crossed(25)), seed=1, progress=False)
     assert alone.trustworthy
@@ -149,6 +149,7 @@ def test_one_participant_and_one_who_never_varies():
 
 
 @pytest.mark.slow
+@warned(*OF_SMALL_STUDIES)
 def test_points_and_pennies_give_one_posterior():
     trials = choices(people(8), crossed(10))
     pennies = trials.assign(**100 * trials[["cue_cost", "reward_size", "punishment_size"]])
@@ -163,6 +164,7 @@ def test_points_and_pennies_give_one_posterior():
 
 
 @pytest.mark.slow
+@warned(*OF_SMALL_STUDIES)
 def test_rats_in_the_animal_maze_are_recovered():
     maze = pf.tasks.tmaze(terminal_arms=True, wait=False, revisit_cue=False)
     design = crossed(50, cue_cost=[0.1, 0.4], reward_size=[1.0], punishment_size=[0.0], forced_1=[0, 0, 0, 1])

@@ -4,6 +4,7 @@ import jax
 import numpy as np
 import pytest
 from bandit import setup_of
+from expected import OF_SMALL_STUDIES, warned
 from jax.flatten_util import ravel_pytree
 from mazes import MAZE, TWO, choices, crossed, gaps, people
 
@@ -75,6 +76,7 @@ CORNERS = {
 
 
 @pytest.mark.slow
+@warned(*OF_SMALL_STUDIES)
 @pytest.mark.parametrize("corner", CORNERS)
 def test_both_samplers_agree_in_the_hard_corners(corner):
     model, trials = pf.Model(MAZE, parameters=TWO), choices(*CORNERS[corner])

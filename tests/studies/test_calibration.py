@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from bandit import ONLY_BETA, TASK
-from expected import SHORT_CHAINS, SOME_REPLICATES, warned
+from expected import OF_SMALL_STUDIES, SHORT_CHAINS, SOME_REPLICATES, warned
 from mazes import QUICK
 from scipy import stats
 
@@ -23,6 +23,7 @@ def test_the_test_of_uniformity_sees_bias_and_narrow_intervals():
 
 
 @pytest.mark.slow
+@warned(*OF_SMALL_STUDIES)
 def test_calibration_passes_and_fails_when_the_world_lapses():
     right = MODEL.calibrate(DESIGN, 6, replicates=60, seed=1, **QUICK)
     assert right.passed
@@ -34,6 +35,7 @@ def test_calibration_passes_and_fails_when_the_world_lapses():
 
 
 @pytest.mark.slow
+@warned(*OF_SMALL_STUDIES)
 def test_recovery_over_a_grid_is_scored_from_its_estimates(tmp_path):
     result = MODEL.recover(DESIGN, [4, 8], trials=[10, 160], replicates=10, seed=1, **QUICK)
     table = result.table.set_index(["participants", "trials"])

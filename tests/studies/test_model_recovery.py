@@ -3,7 +3,7 @@
 import pandas as pd
 import pytest
 from bandit import ONLY_BETA, TASK
-from expected import SHORT_CHAINS, SOME_REPLICATES, warned
+from expected import OF_SMALL_STUDIES, SHORT_CHAINS, SOME_REPLICATES, warned
 
 import pdo_fit as pf
 from pdo_fit.report.plots import comparison
@@ -23,6 +23,7 @@ def test_models_of_different_tasks_are_refused():
 
 
 @pytest.mark.slow
+@warned(*OF_SMALL_STUDIES)
 def test_distinct_models_are_recovered_and_twins_tie():
     pdo, habit = pf.Model(TASK, parameters=ONLY_BETA), pf.Model(TASK, "habit", {"habit_risky": 0.0})
     study = {"truth": TRUTH, "seed": 1, "draws": 500, "progress": False}

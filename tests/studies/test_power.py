@@ -1,7 +1,7 @@
 import json
 
 import pytest
-from expected import SHORT_CHAINS, SOME_REPLICATES, warned
+from expected import OF_SMALL_STUDIES, SHORT_CHAINS, SOME_REPLICATES, warned
 from mazes import MAZE, TWO, crossed
 from scipy import stats
 
@@ -30,6 +30,7 @@ def test_the_command_writes_a_curve(command, tmp_path):
 
 
 @pytest.mark.slow
+@warned(*OF_SMALL_STUDIES)
 @pytest.mark.parametrize(("effect", "within"), [("beta:group=0.5", False), ("beta:drug=0.25", True)])
 def test_predicted_power_is_near_simulated_power(effect, within):
     sampler = {"chains": 2, "draws": 300, "warmup": 100, "progress": False}
