@@ -86,6 +86,7 @@ def test_optimism_subtracts_the_slope_of_g():
     )
 
 
+@pytest.mark.slow
 def test_its_likelihood_on_a_run_counts_each_step_and_has_finite_gradients():
     actions, seen = ["run", "run", None, "tumble", "run"], ["up", "up", None, "down", "down"]
     trials = pd.DataFrame({"participant": "a", "action_1": actions, "observation_1": seen})
@@ -103,6 +104,7 @@ def test_its_likelihood_on_a_run_counts_each_step_and_has_finite_gradients():
     assert np.isfinite(list(slopes.values())).all()
 
 
+@pytest.mark.slow
 def test_it_updates_within_a_trial_as_it_does_between_trials():
     one = pf.tasks.run_and_tumble(sensor_accuracy=0.8)
     arrays = {name: array[..., 0] for name, array in one.compiled.dynamics(one.compiled.complete({})).items()}

@@ -44,6 +44,7 @@ def test_the_rats_rules_are_fitted_and_drawn(analysis, rat, tmp_path):
     assert (tmp_path / "beliefs.png").is_file()
 
 
+@pytest.mark.slow
 def test_only_planners_stay_by_the_transition(analysis):
     stays = analysis("two_step").all_stays(seed=1)
     usual, rare = (stays.xs(each, level="transition") for each in ("usual", "rare"))

@@ -13,6 +13,7 @@ ROOT = Path(__file__).parents[2]
 SUMMARY = ["mean", "sd", "lower", "upper", "ess_bulk", "r_hat"]
 
 
+@pytest.mark.slow
 def test_a_confounded_fit_is_written_and_exits_with_3(command, tmp_path):
     design = crossed(40, cue_cost=[0.5], reward_size=[1.0], punishment_size=[2.0])
     choices(people(3).assign(participant=["=1+1", "007", "b"]), design).to_csv(tmp_path / "data.csv", index=False)

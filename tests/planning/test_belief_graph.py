@@ -42,6 +42,7 @@ def test_a_long_trial_is_worth_what_a_recursion_on_the_lead_says():
     assert policy.value == pytest.approx(worth(0.5, horizon) / beta, abs=1e-8)
 
 
+@pytest.mark.slow
 def test_a_graph_past_the_limit_is_refused():
     with pytest.raises(pf.InputError, match="1,000,000 decision nodes"):
         pf.solve(random_task(0, horizon=60, history_utility=False))

@@ -151,6 +151,7 @@ def test_a_built_in_task_survives_pickle(task):
         assert pickle.loads(pickle.dumps(bind(task, agent))).agent.name == agent.name
 
 
+@pytest.mark.slow
 def test_models_give_the_same_policies_in_a_new_process():
     prize = 3.0
     own = pf.Model(gamble(utility=lambda: [[[0, prize]]]))

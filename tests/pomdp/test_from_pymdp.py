@@ -71,6 +71,7 @@ def first_move(agent, beliefs, n_actions):
 
 
 @pytest.mark.parametrize(("maze", "lookahead"), [("TMaze", 1), ("TMaze", 3), ("SimplifiedTMaze", 2)])
+@pytest.mark.slow
 def test_efe_matches_pymdp_on_its_own_maze(pymdp, maze, lookahead):
     Agent, mazes = pymdp
     world = getattr(mazes, maze)(reward_probability=0.9, cue_validity=0.8)

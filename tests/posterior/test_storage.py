@@ -19,6 +19,8 @@ from pdo_fit.model.regression import Draw
 from pdo_fit.posterior import storage
 from pdo_fit.posterior.fit import Sampler
 
+pytestmark = warned(APPROXIMATE)
+
 STORED = Path(__file__).parents[1] / "stored/format_1"
 TABLES = ["population", "participants", "contrasts", "derived", "decompose", "checks", "misfit"]
 
@@ -164,8 +166,6 @@ def test_a_fit_is_read_through_the_defaults_of_what_is_newer(monkeypatch):
 LIMITED = """
 import resource, sys
 import pdo_fit as pf
-
-pytestmark = warned(APPROXIMATE)
 
 fit, most = pf.load(sys.argv[1]), resource.getrlimit(resource.RLIMIT_FSIZE)[1]
 resource.setrlimit(resource.RLIMIT_FSIZE, (50_000, most))

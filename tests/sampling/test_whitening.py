@@ -53,6 +53,7 @@ def position_of(target, unknowns):
         ),
     ],
 )
+@pytest.mark.slow
 def test_both_targets_give_the_unknowns_one_density(name, most, monkeypatch):
     monkeypatch.setattr(whitening, "_MOST_WHITENED", most)
     truth = people(6, group=list("ababab"), litter=list("xxyyzz"), age=[20, 31, 25, 44, 38, 27])

@@ -12,6 +12,7 @@ pytestmark = warned(SHORT_CHAINS, SOME_REPLICATES)
 MODEL = pf.Model(MAZE, parameters=TWO)
 
 
+@pytest.mark.slow
 def test_with_endless_trials_power_is_that_of_a_t_test():
     model = pf.Model(MAZE, parameters=TWO | {"beta": pf.Free(effects="Normal(0, 100)")})
     result = model.power("beta:group=0.4", crossed(1), 40, 2_000, spreads={"beta": 1.0}, progress=False)
