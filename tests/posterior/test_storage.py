@@ -12,6 +12,7 @@ import pandas as pd
 import pytest
 import xarray as xr
 from bandit import ONLY_BETA, TASK, study
+from expected import APPROXIMATE, warned
 
 import pdo_fit as pf
 from pdo_fit.arviz_compat import az

@@ -45,13 +45,7 @@ def position_of(target, unknowns):
 
 @pytest.mark.parametrize(
     ("name", "most"),
-    [
-        ("separate", 64),
-        *(
-            pytest.param(*case, marks=pytest.mark.slow)
-            for case in [("tails", 64), ("one-sided", 64), ("slopes", 64), ("slopes", 2)]
-        ),
-    ],
+    [("separate", 64), ("tails", 64), ("one-sided", 64), ("slopes", 64), ("slopes", 2)],
 )
 @pytest.mark.slow
 def test_both_targets_give_the_unknowns_one_density(name, most, monkeypatch):
