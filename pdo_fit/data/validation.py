@@ -162,7 +162,7 @@ def _walk(task: Task, paths: Paths, batch: np.ndarray, which: np.ndarray, condit
             task.compiled.advance(before, task.actions[action[row]] if step else None, task.observations[seen[row]])
             if going_on[row] and (before := contexts[context[row]]) is not None
             else None
-            for row in first
+            for row in first.tolist()
         ]
         places = {each: place for place, each in enumerate(dict.fromkeys(after))}
         contexts, context = list(places), np.array([places[each] for each in after])[move]

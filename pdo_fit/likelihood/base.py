@@ -47,6 +47,13 @@ class Solved(NamedTuple):
     play: Play
 
 
+class AtNodes(NamedTuple):
+    """Quantities at some places, each a trial, a node and an action. Places that must agree share a column."""
+
+    evaluate: Callable[[ParameterValues], Float[np.ndarray, "quantity column"]]  # at natural values
+    place: Int[np.ndarray, " place"]  # each place's column
+
+
 class Likelihood(ABC):
     """log p(responses | parameter values). A trial's term is given the participant's trials before it.
 
@@ -115,6 +122,16 @@ class Likelihood(ABC):
         self, function: Callable[[Solved], Sequence[Array]], draws: Sequence[ParameterValues], labels: np.ndarray
     ) -> Float[np.ndarray, "draw quantity label"]:
         """The same for a function that JAX cannot trace, at several draws of natural values and for some labels."""
+
+    @abstractmethod
+    def moves(self) -> Decisions:
+        """Every move, in the order played: the decisions, and also those that were forced or had no alternative."""
+
+    @abstractmethod
+    def at_nodes(
+        self, function: Callable[[Solved], Sequence[Array]], trial: np.ndarray, node: np.ndarray, action: np.ndarray
+    ) -> AtNodes:
+        """Read quantities `[node, action, batch]` of the solved trials at some places. An axis of 1 broadcasts."""
 
     @abstractmethod
     def regressors(self, natural: ParameterValues) -> dict[str, Float[np.ndarray, " trial"]]:

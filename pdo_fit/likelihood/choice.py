@@ -22,7 +22,7 @@ from pdo_fit.agents.learners.scan import TrialData, TrialPosterior, fresh
 from pdo_fit.data.choices import NONE, Choices
 from pdo_fit.errors import InputError
 from pdo_fit.jit import jit
-from pdo_fit.likelihood.base import ALL, Decisions, Likelihood, ParameterDraws, Solved, draws_at_once, summing
+from pdo_fit.likelihood.base import ALL, AtNodes, Decisions, Likelihood, ParameterDraws, Solved, draws_at_once, summing
 from pdo_fit.likelihood.grouping import follows_on, forced_moves, group_trials, is_sticky, record_of, runs_of
 from pdo_fit.likelihood.policies import PolicyFn, TrialGroups, log_policy, memory_of
 from pdo_fit.likelihood.unforeseen import unforeseen
@@ -210,6 +210,24 @@ class ChoiceLikelihood(Likelihood):
         found = [np.broadcast_to(each, natural.shape[1]).reshape(len(draws), -1) for each in function(solved)]
         return np.stack(found, axis=1)
 
+    def moves(self) -> Decisions:
+        actions, _ = _moves(self.policy_fn, self._data)
+        trial, step = np.nonzero(actions != NONE)
+        return Decisions(trial, step, _walk(self.policy_fn, self._data)[trial, step], actions[trial, step])
+
+    def at_nodes(
+        self, function: Callable[[Solved], Sequence[Array]], trial: np.ndarray, node: np.ndarray, action: np.ndarray
+    ) -> AtNodes:
+        places = np.stack([node, action, self.alike[trial]])
+        numbered = np.ravel_multi_index(tuple(places), places.max(axis=1) + 1)
+        _, first, place = np.unique(numbered, return_index=True, return_inverse=True)
+        distinct = places[:, first]
+
+        def evaluate(natural: Array) -> np.ndarray:
+            return np.asarray(_at_places(self.policy_fn, function, natural, self.groups, distinct))
+
+        return AtNodes(evaluate, place)
+
     def regressors(self, natural: Array) -> dict[str, np.ndarray]:
         groups, record, place = self._trial_by_trial
         return {
@@ -351,3 +369,11 @@ def _regressors(policy_fn: PolicyFn, natural: Array, groups: TrialGroups, record
     memory = policy_fn.memory(natural, groups) or fresh(bound, policy_fn.graph, values, batch)
     play = bound.play(policy_fn.graph, values, groups.previous, memory)
     return TrialPosterior(bound, policy_fn.graph, values, memory, record).regressors(play)
+
+
+@partial(jit, static_argnums=(0, 1))
+def _at_places(
+    policy_fn: PolicyFn, function: Callable, natural: Array, groups: TrialGroups, places: Int[Array, "3 column"]
+) -> Array:
+    found = map(jnp.asarray, function(policy_fn.solve(natural, groups)))
+    return jnp.stack([each[tuple(places % np.array(each.shape)[:, None])] for each in found])

@@ -5,7 +5,6 @@ import numpy as np
 import pandas as pd
 
 from pdo_fit.errors import InputError
-from pdo_fit.likelihood.at_nodes import AtNodes, recorded_moves
 from pdo_fit.likelihood.base import Solved
 from pdo_fit.likelihood.grouping import forced_moves
 from pdo_fit.model.conditioned import ConditionedModel
@@ -39,7 +38,7 @@ def _at_every_node(solved: Solved) -> list[Array]:
 
 def require_room(conditioned: ConditionedModel) -> None:
     """Refuse a table that would not fit in memory."""
-    if (n_moves := len(recorded_moves(conditioned.likelihood).trial)) > MOST_ROWS:
+    if (n_moves := len(conditioned.likelihood.moves().trial)) > MOST_ROWS:
         raise InputError(
             f"The table of decisions would have {n_moves:,} rows, and the limit is {MOST_ROWS:,}. Fit the participants "
             "whose decisions you need."
@@ -49,14 +48,14 @@ def require_room(conditioned: ConditionedModel) -> None:
 def decisions(conditioned: ConditionedModel, draws: Draw, progress: bool = False) -> pd.DataFrame:
     """One row for each recorded move, with each quantity's posterior mean and standard deviation."""
     require_room(conditioned)
-    table, task, moves = conditioned.data.table, conditioned.spec.bound.task, recorded_moves(conditioned.likelihood)
-    at_moves = AtNodes(conditioned.likelihood, _at_every_node, moves.trial, moves.node, moves.action)
+    table, task, moves = conditioned.data.table, conditioned.spec.bound.task, conditioned.likelihood.moves()
+    at_moves = conditioned.likelihood.at_nodes(_at_every_node, moves.trial, moves.node, moves.action)
 
     # Welford's running moments, since all the draws of all the moves may not fit in memory.
     mean = squares = np.zeros(1)
     draws = draws.thinned(affordable(conditioned, DRAWS))
     for count, draw in enumerate(each_draw(draws, "Working out decisions", progress), start=1):
-        values = at_moves(conditioned.natural(draw))
+        values = at_moves.evaluate(conditioned.natural(draw))
         change = values - mean
         mean = mean + change / count
         squares = squares + change * (values - mean)

@@ -53,7 +53,9 @@ def derived(conditioned: ConditionedModel, draws: Draw, progress: bool = False) 
     """Each quantity from the start that was seen, averaged over the participant's trials in each of their cells."""
     draws = draws.thinned(affordable(conditioned, DRAWS))
     of_trials = from_the_start(conditioned)
-    values = (of_trials(conditioned.natural(draw)) for draw in each_draw(draws, "Working out effort", progress))
+    values = (
+        of_trials.evaluate(conditioned.natural(draw)) for draw in each_draw(draws, "Working out effort", progress)
+    )
     return _summary(conditioned, QUANTITIES, values, of_trials.place)
 
 

@@ -23,7 +23,7 @@ def regressors(conditioned: ConditionedModel, draws: Draw, progress: bool = Fals
         natural = conditioned.natural(draw)
         named = likelihood.regressors(natural)
         if of_trials:
-            found = dict(zip(QUANTITIES, of_trials(natural)[:, of_trials.place], strict=True))
+            found = dict(zip(QUANTITIES, of_trials.evaluate(natural)[:, of_trials.place], strict=True))
             # An agent that does not plan has no expected utility, but one of its own signals may bear that name.
             named |= {"effort": found["effort"]} if conditioned.spec.bound.rule else found
         if len(named) * n_trials > MOST_ROWS:

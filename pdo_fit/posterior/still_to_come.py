@@ -7,8 +7,7 @@ import numpy as np
 from jaxtyping import Float
 
 from pdo_fit.data.choices import NONE
-from pdo_fit.likelihood.at_nodes import AtNodes
-from pdo_fit.likelihood.base import Solved
+from pdo_fit.likelihood.base import AtNodes, Solved
 from pdo_fit.model.conditioned import ConditionedModel
 from pdo_fit.planning.belief_mdp import BeliefMDP
 from pdo_fit.planning.numerics import ByAction, NodeValues
@@ -58,7 +57,7 @@ def from_the_start(conditioned: ConditionedModel) -> AtNodes:
     if tells_starts_apart(conditioned):
         seen = data._codes("observation", tuple(task.observations), range(1))[:, 0]
         row = np.where((seen == NONE) | (graph.root[seen] < 0), 0, 1 + graph.root[seen])
-    return AtNodes(conditioned.likelihood, _mean_then_each_start, trials, row, 0 * trials)
+    return conditioned.likelihood.at_nodes(_mean_then_each_start, trials, row, 0 * trials)
 
 
 def _mean_then_each_start(solved: Solved) -> list[Array]:

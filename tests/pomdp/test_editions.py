@@ -12,6 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 import pytest
+from expected import APPROXIMATE, OF_SMALL_STUDIES, warned
 
 import pdo_fit as pf
 from pdo_fit.agents.bound import bind
@@ -166,6 +167,7 @@ def test_models_give_the_same_policies_in_a_new_process():
 
 
 @pytest.mark.slow
+@warned(APPROXIMATE, *OF_SMALL_STUDIES)
 def test_a_fit_of_a_built_in_task_goes_on_working_after_pickle():
     model = pf.Model(pf.tasks.cue_bandit(), parameters={"habit_ask": 0, "habit_risky": 0})
     truth = pd.DataFrame({"participant": ["p", "q"], "beta": 0.5})
