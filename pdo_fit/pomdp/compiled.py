@@ -1,7 +1,7 @@
 """`CompiledTask`: a task's arrays and rules, evaluated for a batch of trials."""
 
 import inspect
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -56,11 +56,19 @@ class _UntilTheEnd:
         return {action: offered is not False and (offered > 0) & (over == 0) for action, offered in offers.items()}
 
 
+class Origin(NamedTuple):
+    """The call that made a built-in task."""
+
+    factory: Callable[..., "Task"]
+    options: Mapping[str, Any]
+
+
 class CompiledTask:
     """What the rest of the package asks of a task, as `task.compiled`. Arrays have a last axis over the batch."""
 
     def __init__(self, task: "Task") -> None:
         self.task = task
+        self.origin: Origin | None = None  # an altered copy of a built-in task does not inherit this
         self.without_learning = task
         rules = (task.utility, task.available, task.ends, task.prior_policy)
         self.keeps_history = any("history" in arguments(rule) for rule in rules)
@@ -89,7 +97,7 @@ class CompiledTask:
     @property
     def options(self) -> Mapping[str, Any] | None:
         """A built-in task's options, from which a stored fit can make it again. None for a user's own task."""
-        return self.task.origin.options if self.task.origin else None
+        return self.origin.options if self.origin else None
 
     @cached_property
     def quantities(self) -> dict[str, Quantity]:

@@ -9,7 +9,8 @@ from typing import Any, Literal, get_args, get_origin
 import numpy as np
 
 from pdo_fit.errors import InputError, require_known
-from pdo_fit.pomdp.task import Origin, Task, with_origin
+from pdo_fit.pomdp.compiled import Origin
+from pdo_fit.pomdp.task import Task, with_origin
 
 TASKS: dict[str, Callable[..., Task]] = {}
 

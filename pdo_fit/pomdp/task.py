@@ -4,23 +4,16 @@ import json
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
-from typing import Any, NamedTuple, SupportsIndex
+from typing import Any, SupportsIndex
 
 import numpy as np
 
 from pdo_fit.errors import InputError, require_known
 from pdo_fit.pomdp.array_conditions import expanded, given_arrays, shapes_of
-from pdo_fit.pomdp.compiled import DYNAMICS, CompiledTask
+from pdo_fit.pomdp.compiled import DYNAMICS, CompiledTask, Origin
 from pdo_fit.pomdp.from_pymdp import Dependencies, flatten
 from pdo_fit.pomdp.learning import Learning, learning_for
 from pdo_fit.pomdp.parameters import Array, Condition, Parameter
-
-
-class Origin(NamedTuple):
-    """The call that made a built-in task."""
-
-    factory: Callable[..., "Task"]
-    options: Mapping[str, Any]
 
 
 @dataclass(frozen=True, eq=False, kw_only=True, repr=False)
@@ -93,8 +86,6 @@ class Task:
     name: str = "custom"
     settings: Mapping[str, float] = field(default_factory=dict)
     learning: Learning | None = None
-    # An altered copy of a built-in task does not inherit this.
-    origin: Origin | None = field(default=None, init=False)
 
     def __post_init__(self) -> None:
         for labels in ("actions", "observations"):
@@ -112,10 +103,10 @@ class Task:
 
     def __reduce_ex__(self, protocol: SupportsIndex) -> str | tuple[Any, ...]:
         """A built-in task is pickled as the call that makes it, since plain pickle cannot store its functions."""
-        if self.origin is None:
+        if self.compiled.origin is None:
             return super().__reduce_ex__(protocol)
         learning = self.learning.as_json if self.learning else None
-        return _made_again, (self.origin, dict(self.settings), learning)
+        return _made_again, (self.compiled.origin, dict(self.settings), learning)
 
     @classmethod
     def from_arrays(
@@ -266,14 +257,14 @@ class Task:
 
 def with_origin(task: Task, origin: Origin | None) -> Task:
     """Mark a task that has just been made as a built-in one."""
-    object.__setattr__(task, "origin", origin)
+    task.compiled.origin = origin
     return task
 
 
 @cache
 def _with_settings(task: Task, settings: tuple[tuple[str, float], ...]) -> Task:
     # Compiled code is looked up by the task's identity, so equal requests get the same object.
-    settled = with_origin(replace(task, settings=dict(settings)), task.origin)
+    settled = with_origin(replace(task, settings=dict(settings)), task.compiled.origin)
     if task.compiled.without_learning is not task:
         settled.compiled.without_learning = task.compiled.without_learning.with_settings(**dict(settings))
     return settled
@@ -281,7 +272,7 @@ def _with_settings(task: Task, settings: tuple[tuple[str, float], ...]) -> Task:
 
 @cache
 def _with_learning(task: Task, described: str) -> Task:
-    learner = with_origin(replace(task, learning=learning_for(task, **json.loads(described))), task.origin)
+    learner = with_origin(replace(task, learning=learning_for(task, **json.loads(described))), task.compiled.origin)
     learner.compiled.without_learning = task.compiled.without_learning
     return learner
 

@@ -1,7 +1,7 @@
 """The information sampling task. The state is how many open boxes have each colour, and the colour of the latest."""
 
 import numpy as np
-from scipy import stats
+from scipy import special
 
 from pdo_fit.pomdp.library import built_in_task
 from pdo_fit.pomdp.parameters import Array, Condition, Parameter
@@ -17,11 +17,16 @@ _STATES = [
 ]
 
 
+def _fair_coins(heads: Array, tosses: Array) -> Array:
+    """The binomial probability. SciPy's own is in `scipy.stats`, whose import would slow every command."""
+    return special.comb(tosses, heads) / 2.0**tosses
+
+
 def _arrays(boards: np.ndarray) -> dict[str, np.ndarray]:
     """The transition and the observation, where `boards[k]` is the probability that `k` boxes have the left colour."""
     place = {state: number for number, state in enumerate(_STATES)}
     transition, observation = np.zeros((3, len(place), len(place))), np.zeros((3, len(place), 4))
-    ways = stats.binom.pmf(_LEFT_BOXES - np.arange(_BOXES + 1)[:, None, None], _LEFT_BOXES[:, None], 0.5)
+    ways = _fair_coins(_LEFT_BOXES - np.arange(_BOXES + 1)[:, None, None], _LEFT_BOXES[:, None])
     for (left, right, latest), state in place.items():
         shut = _BOXES - left - right
         # Each order of a board's boxes is equally likely. Counts that no board allows are never reached.
@@ -75,7 +80,7 @@ def information_sampling() -> Task:
         initial=np.eye(len(_STATES))[0],
         transition=world["transition"],
         observation=world["observation"],
-        believed=_arrays(stats.binom.pmf(_LEFT_BOXES, _BOXES, 0.5)),
+        believed=_arrays(_fair_coins(_LEFT_BOXES, _BOXES)),
         utility=_utility,
         available=lambda step: {"open": step < _BOXES, "choose_left": True, "choose_right": True},
         ends=lambda action: action != "open",

@@ -52,7 +52,7 @@ def test_maximum_likelihood_for_each_person(analysis, folder, agent, curious, ex
 @pytest.mark.slow
 @warned(*OF_SMALL_STUDIES)
 def test_the_analysis_of_the_people_converges(analysis, folder, tmp_path):
-    assert analysis("zhang2025").main(folder, tmp_path, draws=500, seed=1)
+    assert analysis("zhang2025").main(folder, tmp_path, draws=1000, seed=1)
     assert pd.read_csv(tmp_path / "population.csv")["r_hat"].max() < 1.01
     assert pd.read_csv(tmp_path / "halves.csv")["parameter"].tolist() == ["beta", "habit_ask", "habit_risky"]
     assert pd.read_csv(tmp_path / "reliability.csv")["r"].min() > 0.5

@@ -5,7 +5,7 @@ from xml.etree import ElementTree
 import numpy as np
 import pandas as pd
 import pytest
-from expected import OF_SMALL_STUDIES, warned
+from expected import APPROXIMATE, OF_SMALL_STUDIES, warned
 
 import pdo_fit as pf
 from pdo_fit.report import fit_page
@@ -149,7 +149,7 @@ def win_stay_lose_shift(participants):
 
 
 @pytest.mark.slow
-@warned(*OF_SMALL_STUDIES)
+@warned(APPROXIMATE, *OF_SMALL_STUDIES)
 @pytest.mark.parametrize("participants", [1, 40])
 def test_win_stay_lose_shift_visibly_fails_the_previous_trial_check(participants, browse, tmp_path):
     fit = quick_fit(win_stay_lose_shift(participants), beta=1.0, habit_cue=-10.0)

@@ -29,7 +29,8 @@ def test_calibration_passes_and_fails_when_the_world_lapses():
     assert right.passed
     assert len(pf.plots.ranks(right).axes) >= len(right.table) == 4
     world = pf.Model(TASK, parameters=ONLY_BETA | {"lapse": 0.3})
-    wrong = MODEL.calibrate(DESIGN, 6, replicates=30, world=world, seed=1, **QUICK)
+    with pytest.warns(pf.FitWarning, match="not uniform"):
+        wrong = MODEL.calibrate(DESIGN, 6, replicates=30, world=world, seed=1, **QUICK)
     assert not wrong.passed
     assert "not_calibrated" in [finding.topic for finding in wrong.findings]
 

@@ -5,7 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 import pytest
-from expected import OF_SMALL_STUDIES, warned
+from expected import OF_SMALL_STUDIES, SOME_REPLICATES, warned
 from mazes import MAZE, QUICK, SIX, TWO, choices, crossed, people
 from scipy.optimize import minimize
 
@@ -55,7 +55,7 @@ def test_predicted_errors_match_the_spread_of_maximum_likelihood(shared):
 
 
 @pytest.mark.slow
-@warned(*OF_SMALL_STUDIES)
+@warned(SOME_REPLICATES, *OF_SMALL_STUDIES)
 def test_a_proposal_beats_an_even_spread():
     candidates = crossed(8, cue_cost=[0.1, 0.5, 2.0], reward_size=[0.2, 1.0], punishment_size=[0.2, 4.0])
     model = pf.Model(MAZE, parameters=TWO | {"beta": pf.Free(mean="Normal(0, 0.3)", sd="Uniform(0.4, 0.6)")})

@@ -23,7 +23,7 @@ def test_models_of_different_tasks_are_refused():
 
 
 @pytest.mark.slow
-@warned(*OF_SMALL_STUDIES)
+@warned("The fits differ in their free or fixed parameters", *OF_SMALL_STUDIES)
 def test_distinct_models_are_recovered_and_twins_tie():
     pdo, habit = pf.Model(TASK, parameters=ONLY_BETA), pf.Model(TASK, "habit", {"habit_risky": 0.0})
     study = {"truth": TRUTH, "seed": 1, "draws": 500, "progress": False}
