@@ -3,6 +3,7 @@
 import pandas as pd
 import pytest
 from bandit import ONLY_BETA, TASK, study
+from expected import OF_SMALL_STUDIES, warned
 
 import pdo_fit as pf
 
@@ -29,6 +30,7 @@ def test_bad_arguments_exit_with_2_and_write_nothing(arguments, words, tmp_path,
 
 
 @pytest.mark.slow
+@warned(*OF_SMALL_STUDIES)
 def test_saved_fits_are_compared(tmp_path, monkeypatch, command):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "mine.py").write_text(OWN_TASK)

@@ -6,7 +6,6 @@ from bandit import ONLY_BETA, TASK
 from expected import OF_SMALL_STUDIES, SHORT_CHAINS, SOME_REPLICATES, warned
 
 import pdo_fit as pf
-from pdo_fit.report.plots import comparison
 
 pytestmark = warned(SHORT_CHAINS, SOME_REPLICATES)
 
@@ -31,7 +30,7 @@ def test_distinct_models_are_recovered_and_twins_tie():
     assert result.confusion.idxmax(axis=1).to_dict() == {"pdo": "tie", "twin": "tie", "habit": "habit"}
     assert result.confusion.sum(axis=1).tolist() == [1, 1, 1]
     assert result.table.query("true == 'pdo' and model == 'habit'")["standing"].tolist() == ["worse"]
-    cells = [text.get_text() for text in comparison.confusion(result).axes[0].texts if "%" in text.get_text()]
+    cells = [text.get_text() for text in pf.plots.confusion(result).axes[0].texts if "%" in text.get_text()]
     assert cells == [f"{share:.0%}" for share in result.confusion.to_numpy().ravel()]
 
     hasty = pf.recover_models([pdo, habit], DESIGN, **study | {"draws": 10})
