@@ -54,6 +54,17 @@ class AtNodes(NamedTuple):
     place: Int[np.ndarray, " place"]  # each place's column
 
 
+class Total(ABC):
+    """A log-likelihood as a function of link values. It is a pytree whose leaves are the data."""
+
+    @abstractmethod
+    def by_row(self, link_values: ParameterValues) -> Float[Array, " row"]:
+        """Its terms, summed by row of the design matrix. All the rows of a participant add up to their likelihood."""
+
+    def __call__(self, link_values: ParameterValues) -> Array:
+        return self.by_row(link_values).sum()
+
+
 class Likelihood(ABC):
     """log p(responses | parameter values). A trial's term is given the participant's trials before it.
 
@@ -76,11 +87,10 @@ class Likelihood(ABC):
     cost: int
 
     @abstractmethod
-    def total(self, any_order: bool = False) -> Callable[[ParameterValues], Array]:
-        """The log-likelihood as a function of link values, for a sampler to differentiate.
+    def total(self, any_order: bool = False) -> Total:
+        """For a sampler to differentiate. Data sets of one shape share its compiled code.
 
-        The function is a pytree whose leaves are the data, so that data sets of one shape share compiled code. It may
-        have first derivatives only, unless `any_order` is asked for, which can be slower.
+        It may have first derivatives only, unless `any_order` is asked for, which can be slower.
         """
 
     @abstractmethod

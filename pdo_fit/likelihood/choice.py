@@ -5,7 +5,6 @@ sufficient statistic, so a sampler's work does not grow with the number of trial
 """
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
 from functools import cached_property, partial
 from typing import NamedTuple
 
@@ -17,23 +16,28 @@ from jaxtyping import Float, Int
 from scipy import sparse
 
 from pdo_fit.agents.bound import BoundAgent
-from pdo_fit.agents.build_mdp import build_mdp, is_large
 from pdo_fit.agents.learners.scan import TrialData, TrialPosterior, fresh
 from pdo_fit.data.choices import NONE, Choices
 from pdo_fit.errors import InputError
 from pdo_fit.jit import jit
-from pdo_fit.likelihood.base import ALL, AtNodes, Decisions, Likelihood, ParameterDraws, Solved, draws_at_once, summing
-from pdo_fit.likelihood.grouping import follows_on, forced_moves, group_trials, is_sticky, record_of, runs_of
+from pdo_fit.likelihood.base import (
+    ALL,
+    AtNodes,
+    Decisions,
+    Likelihood,
+    ParameterDraws,
+    Solved,
+    Total,
+    draws_at_once,
+    summing,
+)
+from pdo_fit.likelihood.grouping import follows_on, forced_moves, group_trials, is_sticky, runs_of
 from pdo_fit.likelihood.policies import PolicyFn, TrialGroups, log_policy, memory_of
+from pdo_fit.likelihood.records import RULED_OUT, moves_of, no_policy, nodes_of, record_for
+from pdo_fit.likelihood.totals import total_of
 from pdo_fit.likelihood.unforeseen import unforeseen
-from pdo_fit.planning import native
-from pdo_fit.planning.belief_graph import IMPOSSIBLE
-from pdo_fit.planning.rolled import RolledMDP
 from pdo_fit.pomdp.compiled import DYNAMICS
 from pdo_fit.pomdp.parameters import Array
-
-_FEW_NEEDED = 0.75  # the share of nodes below which sorting the groups gains more than their regular order does
-_RULED_OUT = "cannot happen in the agent's own model"
 
 
 class _Paths(NamedTuple):
@@ -50,41 +54,6 @@ class _Paths(NamedTuple):
         # A step at a time takes less memory, where there are many draws.
         steps = zip(self.node, self.action, strict=True)
         return sum(np.where(action == NONE, 0, log_policy[..., node, action, self.group]) for node, action in steps)
-
-
-@jax.tree_util.register_dataclass
-@dataclass(frozen=True, eq=False)
-class _Total:
-    policy_fn: PolicyFn = field(metadata={"static": True})
-    groups: TrialGroups
-    counts: list[Float[Array, "node action group"]]  # for each level of the graph
-
-    def __call__(self, link_values: Array) -> Array:
-        by_level = self.policy_fn.solve(self.policy_fn.natural(link_values), self.groups).play.log_policy
-        return sum((count * logs).sum() for count, logs in zip(self.counts, by_level, strict=True))
-
-
-@jax.tree_util.register_dataclass
-@dataclass(frozen=True, eq=False)
-class _TotalInLargeGraph:
-    policy_fn: PolicyFn = field(metadata={"static": True})
-    any_order: bool = field(metadata={"static": True})
-    groups: TrialGroups
-    counts: Float[Array, "node action group"]
-    needed: Int[Array, "block node"]
-    known: dict[str, Array]
-
-    def __call__(self, link_values: Array) -> Array:
-        bound, graph, natural = self.policy_fn.bound, self.policy_fn.graph, self.policy_fn.natural(link_values)
-        values, memory = self.policy_fn.values(natural, self.groups), self.policy_fn.memory(natural, self.groups)
-        mdp = build_mdp(bound, graph, values, self.groups.previous, memory or {}, rolled=True)
-        assert isinstance(mdp, RolledMDP)
-        play = bound.play_in(mdp.knowing(self.known), graph, values, memory)
-        recursion = play.plan.recursion
-        if self.any_order or not recursion or not native.serves(recursion):
-            return (self.counts * play.log_policy[0]).sum()
-        # The plan's own loop is then not used, and so is not compiled.
-        return native.log_likelihood(recursion, values["lapse"], self.counts, self.needed).sum()
 
 
 class ChoiceLikelihood(Likelihood):
@@ -131,21 +100,11 @@ class ChoiceLikelihood(Likelihood):
         if self.groups.record is not None:
             return self.groups, self.groups.record, self.alike
         trials = np.arange(len(self.alike))
-        record = _record_for(self.policy_fn, self._data, trials, np.ones(len(trials), bool))
+        record = record_for(self.policy_fn, self._data, trials, np.ones(len(trials), bool))
         return self.groups.take(self.alike), record, trials
 
-    def total(self, any_order: bool = False) -> _Total | _TotalInLargeGraph:
-        if is_large(self.policy_fn.bound, self.graph):
-            groups, counts = self.groups, self._counts
-            needed = native.needed_nodes(self.graph, counts, self.policy_fn.available(groups))
-            if groups.record is None and needed.mean() < _FEW_NEEDED:
-                # Groups that need the same nodes, as those with one start do, go side by side, and skip the others.
-                order = np.lexsort([needed.sum(axis=0), needed.argmax(axis=0)])
-                groups, counts, needed = groups.take(order), np.ascontiguousarray(counts[..., order]), needed[:, order]
-            data = groups.without_regular_rows(), counts, native.in_blocks(needed), self.policy_fn.known_tables(groups)
-            return _TotalInLargeGraph(self.policy_fn, any_order, *data)
-        by_level = np.split(self._counts, self.graph.offsets[1:-1])
-        return _Total(self.policy_fn, self.groups.without_regular_rows(), by_level)
+    def total(self, any_order: bool = False) -> Total:
+        return total_of(self.policy_fn, self.groups, self._counts, any_order)
 
     def by_participant(self, draws: ParameterDraws) -> np.ndarray:
         batches = _in_batches(self.policy_fn, self.groups, draws, None)
@@ -211,9 +170,9 @@ class ChoiceLikelihood(Likelihood):
         return np.stack(found, axis=1)
 
     def moves(self) -> Decisions:
-        actions, _ = _moves(self.policy_fn, self._data)
+        actions, _ = moves_of(self.policy_fn, self._data)
         trial, step = np.nonzero(actions != NONE)
-        return Decisions(trial, step, _walk(self.policy_fn, self._data)[trial, step], actions[trial, step])
+        return Decisions(trial, step, nodes_of(self.policy_fn, self._data)[trial, step], actions[trial, step])
 
     def at_nodes(
         self, function: Callable[[Solved], Sequence[Array]], trial: np.ndarray, node: np.ndarray, action: np.ndarray
@@ -255,10 +214,10 @@ class ChoiceLikelihood(Likelihood):
 
     def _require_foreseen(self, natural: np.ndarray | None) -> None:
         """Refuse a move that follows something which the agent rules out in that trial."""
-        lost = unforeseen(self.policy_fn, self.groups, self.alike, *_moves(self.policy_fn, self._data), natural)
+        lost = unforeseen(self.policy_fn, self.groups, self.alike, *moves_of(self.policy_fn, self._data), natural)
         for step, trials in enumerate(lost.T):
             if trials.any():
-                raise _no_policy(self._data, np.flatnonzero(trials), step, _RULED_OUT)
+                raise no_policy(self._data, np.flatnonzero(trials), step, RULED_OUT)
 
 
 def likelihood_of(
@@ -273,51 +232,15 @@ def likelihood_of(
         previous = np.where(follows_on(table)[:, None], np.roll(np.where(forced, NONE, actions), 1, axis=0), NONE)
     policy_fn, groups, group = group_trials(bound, table, design_row, varying, fixed, previous)
 
-    nodes = _walk(policy_fn, data)
+    nodes = nodes_of(policy_fn, data)
     if bound.learns:
-        groups = groups._replace(record=_record_for(policy_fn, data, *runs_of(task, table)))
+        groups = groups._replace(record=record_for(policy_fn, data, *runs_of(task, table)))
     trial, step = np.nonzero((actions != NONE) & ~forced)
     moves = Decisions(trial, step, nodes[trial, step], actions[trial, step])
     likelihood = ChoiceLikelihood(policy_fn, groups, group, data, moves)
     if not bound.format_1:
         likelihood._require_foreseen(None)
     return likelihood
-
-
-def _record_for(policy_fn: PolicyFn, data: Choices, trials: np.ndarray, real: np.ndarray) -> TrialData:
-    actions, seen = _moves(policy_fn, data)
-    return record_of(actions, forced_moves(data.table, actions.shape[1]), seen, _walk(policy_fn, data), trials, real)
-
-
-def _moves(policy_fn: PolicyFn, data: Choices) -> tuple[np.ndarray, np.ndarray]:
-    """The actions `[trial, step]` and the observations `[trial, 1 + step]`."""
-    task = policy_fn.bound.task
-    actions = data._codes("action", tuple(task.actions), range(1, task.horizon + 1))
-    return actions, data._codes("observation", tuple(task.observations), range(task.horizon + 1))
-
-
-def _walk(policy_fn: PolicyFn, data: Choices) -> np.ndarray:
-    """`[trial, step]`: the node at which each move was made."""
-    task, graph = policy_fn.bound.task, policy_fn.graph
-    actions, seen = _moves(policy_fn, data)
-    nodes = np.zeros(actions.shape, int)
-    node = graph.root[seen[:, 0] if task.first_observation is not None else np.zeros(len(data), int)]
-    for step in range(task.horizon):
-        if (lost := np.flatnonzero((actions[:, step] != NONE) & (node < 0))).size:
-            cause = _RULED_OUT if node[lost[0]] == IMPOSSIBLE else "ends the trial"
-            raise _no_policy(data, lost, step, cause)
-        nodes[:, step] = node.clip(0)
-        node = graph.child[nodes[:, step], actions[:, step], seen[:, step + 1]]
-    return nodes
-
-
-def _no_policy(data: Choices, trials: np.ndarray, step: int, cause: str) -> InputError:
-    row = int(trials[0])
-    return InputError(
-        f"{data._where(row)}: observation_{step} '{data.table[f'observation_{step}'].iloc[row]}' {cause}, so the agent "
-        f"has no policy after it ({trials.size:,} such trials). Read the data with the task that the model uses, and "
-        "keep any believed probability away from 0 and 1."
-    )
 
 
 def _in_batches(

@@ -9,8 +9,6 @@ import numpy as np
 import pandas as pd
 
 from pdo_fit.agents.bound import BoundAgent
-from pdo_fit.agents.learners.scan import TrialData
-from pdo_fit.data.choices import NONE
 from pdo_fit.errors import InputError
 from pdo_fit.likelihood.policies import PolicyFn, TrialGroups
 from pdo_fit.planning.belief_graph import Graph
@@ -39,18 +37,6 @@ def runs_of(task: Task, table: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
     lengths = np.diff(starts, append=len(table))
     place = np.arange(lengths.max())[:, None]
     return starts + np.minimum(place, lengths - 1), place < lengths
-
-
-def record_of(
-    actions: np.ndarray, forced: np.ndarray, seen: np.ndarray, nodes: np.ndarray, trials: np.ndarray, real: np.ndarray
-) -> TrialData:
-    """From arrays `[trial, step]`, the record of `trials`. One that is not `real` counts as missed."""
-    moved = actions[:, 0] != NONE
-    missed = ~(real & moved[trials])
-    rows = np.where(missed, moved.argmax(), trials)
-    arrays = actions, np.where(forced, NONE, actions), seen, np.where(actions == NONE, NONE, nodes)
-    steps_first = (np.moveaxis(array[rows], -1, 0).astype(np.int32) for array in arrays)
-    return TrialData._make([*steps_first, missed])
 
 
 def group_trials(

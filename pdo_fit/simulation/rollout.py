@@ -10,7 +10,8 @@ from pdo_fit.data.choices import NONE
 from pdo_fit.errors import InputError
 from pdo_fit.likelihood.base import pick
 from pdo_fit.likelihood.forward import Chooser, Turn
-from pdo_fit.likelihood.grouping import follows_on, forced_moves, is_sticky, record_of, runs_of
+from pdo_fit.likelihood.grouping import follows_on, forced_moves, is_sticky, runs_of
+from pdo_fit.likelihood.records import record_of
 from pdo_fit.model.given_values import Assigned
 from pdo_fit.planning.belief_graph import IMPOSSIBLE, Graph
 from pdo_fit.pomdp import validation

@@ -1,0 +1,60 @@
+"""What happened in each trial, as indices into the task's labels and the belief graph."""
+
+import numpy as np
+
+from pdo_fit.agents.learners.scan import TrialData
+from pdo_fit.data.choices import NONE, Choices
+from pdo_fit.errors import InputError
+from pdo_fit.likelihood.grouping import forced_moves
+from pdo_fit.likelihood.policies import PolicyFn
+from pdo_fit.planning.belief_graph import IMPOSSIBLE
+
+RULED_OUT = "cannot happen in the agent's own model"
+
+
+def record_of(
+    actions: np.ndarray, forced: np.ndarray, seen: np.ndarray, nodes: np.ndarray, trials: np.ndarray, real: np.ndarray
+) -> TrialData:
+    """From arrays `[trial, step]`, the record of `trials`. One that is not `real` counts as missed."""
+    moved = actions[:, 0] != NONE
+    missed = ~(real & moved[trials])
+    rows = np.where(missed, moved.argmax(), trials)
+    arrays = actions, np.where(forced, NONE, actions), seen, np.where(actions == NONE, NONE, nodes)
+    steps_first = (np.moveaxis(array[rows], -1, 0).astype(np.int32) for array in arrays)
+    return TrialData._make([*steps_first, missed])
+
+
+def record_for(policy_fn: PolicyFn, data: Choices, trials: np.ndarray, real: np.ndarray) -> TrialData:
+    actions, seen = moves_of(policy_fn, data)
+    return record_of(actions, forced_moves(data.table, actions.shape[1]), seen, nodes_of(policy_fn, data), trials, real)
+
+
+def moves_of(policy_fn: PolicyFn, data: Choices) -> tuple[np.ndarray, np.ndarray]:
+    """The actions `[trial, step]` and the observations `[trial, 1 + step]`."""
+    task = policy_fn.bound.task
+    actions = data._codes("action", tuple(task.actions), range(1, task.horizon + 1))
+    return actions, data._codes("observation", tuple(task.observations), range(task.horizon + 1))
+
+
+def nodes_of(policy_fn: PolicyFn, data: Choices) -> np.ndarray:
+    """`[trial, step]`: the node at which each move was made."""
+    task, graph = policy_fn.bound.task, policy_fn.graph
+    actions, seen = moves_of(policy_fn, data)
+    nodes = np.zeros(actions.shape, int)
+    node = graph.root[seen[:, 0] if task.first_observation is not None else np.zeros(len(data), int)]
+    for step in range(task.horizon):
+        if (lost := np.flatnonzero((actions[:, step] != NONE) & (node < 0))).size:
+            cause = RULED_OUT if node[lost[0]] == IMPOSSIBLE else "ends the trial"
+            raise no_policy(data, lost, step, cause)
+        nodes[:, step] = node.clip(0)
+        node = graph.child[nodes[:, step], actions[:, step], seen[:, step + 1]]
+    return nodes
+
+
+def no_policy(data: Choices, trials: np.ndarray, step: int, cause: str) -> InputError:
+    row = int(trials[0])
+    return InputError(
+        f"{data._where(row)}: observation_{step} '{data.table[f'observation_{step}'].iloc[row]}' {cause}, so the agent "
+        f"has no policy after it ({trials.size:,} such trials). Read the data with the task that the model uses, and "
+        "keep any believed probability away from 0 and 1."
+    )

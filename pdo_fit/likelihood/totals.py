@@ -1,0 +1,88 @@
+"""The log-likelihood of all of one agent's choices, in the form that is fastest for its size."""
+
+from abc import abstractmethod
+from dataclasses import dataclass, field
+
+import jax
+import numpy as np
+from jaxtyping import Float, Int
+
+from pdo_fit.agents.build_mdp import build_mdp, is_large
+from pdo_fit.likelihood.base import Total
+from pdo_fit.likelihood.policies import PolicyFn, TrialGroups
+from pdo_fit.planning import native
+from pdo_fit.planning.rolled import RolledMDP
+from pdo_fit.pomdp.parameters import Array
+
+_FEW_NEEDED = 0.75  # the share of nodes below which sorting the groups gains more than their regular order does
+_STATIC = {"static": True}
+
+
+@dataclass(frozen=True, eq=False)
+class _OverGroups(Total):
+    policy_fn: PolicyFn = field(metadata=_STATIC)
+    groups: TrialGroups
+
+    @abstractmethod
+    def by_group(self, link_values: Array) -> Float[Array, " group"]: ...
+
+    def by_row(self, link_values: Array) -> Array:
+        terms, n_rows = self.by_group(link_values), link_values.shape[1]
+        if self.groups.design_row is None:
+            return terms.reshape(-1, n_rows).sum(axis=0)
+        return jax.ops.segment_sum(terms, self.groups.design_row, n_rows)
+
+    def __call__(self, link_values: Array) -> Array:
+        return self.by_group(link_values).sum()
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True, eq=False)
+class _InSmallGraph(_OverGroups):
+    counts: list[Float[Array, "node action group"]]  # for each level of the graph
+
+    def by_group(self, link_values: Array) -> Array:
+        return sum(terms.sum(axis=(0, 1)) for terms in self._by_level(link_values))
+
+    def __call__(self, link_values: Array) -> Array:
+        return sum(terms.sum() for terms in self._by_level(link_values))
+
+    def _by_level(self, link_values: Array) -> list[Array]:
+        by_level = self.policy_fn.solve(self.policy_fn.natural(link_values), self.groups).play.log_policy
+        return [count * logs for count, logs in zip(self.counts, by_level, strict=True)]
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True, eq=False)
+class _InLargeGraph(_OverGroups):
+    any_order: bool = field(metadata=_STATIC)
+    counts: Float[Array, "node action group"]
+    needed: Int[Array, "block node"]
+    known: dict[str, Array]
+
+    def by_group(self, link_values: Array) -> Array:
+        bound, graph, natural = self.policy_fn.bound, self.policy_fn.graph, self.policy_fn.natural(link_values)
+        values, memory = self.policy_fn.values(natural, self.groups), self.policy_fn.memory(natural, self.groups)
+        mdp = build_mdp(bound, graph, values, self.groups.previous, memory or {}, rolled=True)
+        assert isinstance(mdp, RolledMDP)
+        play = bound.play_in(mdp.knowing(self.known), graph, values, memory)
+        recursion = play.plan.recursion
+        if self.any_order or not recursion or not native.serves(recursion):
+            return (self.counts * play.log_policy[0]).sum(axis=(0, 1))
+        # The plan's own loop is then not used, and so is not compiled.
+        return native.log_likelihood(recursion, values["lapse"], self.counts, self.needed)
+
+
+def total_of(
+    policy_fn: PolicyFn, groups: TrialGroups, counts: Float[np.ndarray, "node action group"], any_order: bool
+) -> Total:
+    graph = policy_fn.graph
+    if not is_large(policy_fn.bound, graph):
+        return _InSmallGraph(policy_fn, groups.without_regular_rows(), np.split(counts, graph.offsets[1:-1]))
+    needed = native.needed_nodes(graph, counts, policy_fn.available(groups))
+    if groups.record is None and needed.mean() < _FEW_NEEDED:
+        # Groups that need the same nodes, as those with one start do, go side by side, and skip the others.
+        order = np.lexsort([needed.sum(axis=0), needed.argmax(axis=0)])
+        groups, counts, needed = groups.take(order), np.ascontiguousarray(counts[..., order]), needed[:, order]
+    known = policy_fn.known_tables(groups)
+    return _InLargeGraph(policy_fn, groups.without_regular_rows(), any_order, counts, native.in_blocks(needed), known)
