@@ -19,6 +19,11 @@ from pdo_fit.report.plots.predictive import MOST_LINES
 from pdo_fit.report.verdict import verdict
 
 _READING = ("columns", "rows_moved", "steps")
+_EVIDENCE = {
+    "population": {"r_hat", "ess"},
+    "priors": {"still_the_prior", "against_the_prior"},
+    "sampler": {"r_hat", "divergences", "not_identified"},
+}
 _MEANINGS = {
     "beta": "beta (β) is the weight of payoffs against habit: near 0 a participant follows habit, and the higher it "
     "is, the more payoffs decide. Its unit is one over the unit of payoff.",
@@ -67,7 +72,17 @@ def _words(fit: FitTables) -> dict[str, Any]:
         "left_out": tables.left_out(fit),
         "forced": counted(forced, "move") if forced else None,
         "methods": methods(fit),
+        "unfolded": _unfolded(fit),
     }
+
+
+def _unfolded(fit: FitTables) -> set[str]:
+    """The details that start open, because they show what a warning is about or what was not fitted."""
+    warned = {each.topic for each in fit.findings if each.level != "note"}
+    sections = {section for section, topics in _EVIDENCE.items() if warned & topics}
+    if len(fit.data.left_out):
+        sections.add("left-out")
+    return sections
 
 
 def _figures(fit: FitTables) -> dict[str, Any]:
@@ -96,7 +111,7 @@ def _part(figure: Figure, table: tables.Table) -> dict[str, Any]:
 
 
 def _checks(fit: FitTables) -> list[dict[str, Any]]:
-    """The group's checks. The first one starts open, and so does any that fails."""
+    """The group's checks. Those that fail start open."""
     tests = fit.misfit().query("participant == ''")
     return [
         {
@@ -104,10 +119,9 @@ def _checks(fit: FitTables) -> list[dict[str, Any]]:
             "description": descriptions(tests["view"])[row.view],
             "p": p_text(row.p),
             "fails": row.p < MISFIT,
-            "open": row.p < MISFIT or i == 0,
             "image": html.image(plots.checks(fit, row.view)),
         }
-        for i, row in enumerate(tests.itertuples())
+        for row in tests.itertuples()
     ]
 
 

@@ -2,7 +2,6 @@
 
 import base64
 import io
-import warnings
 from contextlib import AbstractContextManager
 from importlib import resources
 from typing import Any, NamedTuple
@@ -33,9 +32,7 @@ def house_style() -> AbstractContextManager[None]:
 def image(figure: Figure) -> Image:
     """An SVG for an `img` element, in which a browser runs no script."""
     svg = io.BytesIO()
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing from|Matplotlib currently does not support")
-        figure.savefig(svg, format="svg", dpi=130, metadata=dict.fromkeys(["Creator", "Date", "Format", "Type"]))
+    figure.savefig(svg, format="svg", dpi=130, metadata=dict.fromkeys(["Creator", "Date", "Format", "Type"]))
     width, height = (round(inches * _PIXELS_AN_INCH) for inches in figure.get_size_inches())
     alt = " ".join(". ".join(text.get_text() for text in figure.texts).split())
     return Image(f"data:image/svg+xml;base64,{base64.b64encode(svg.getvalue()).decode()}", alt, width, height)

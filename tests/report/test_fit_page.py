@@ -59,17 +59,44 @@ def tree(page, parse):
 
 def test_the_verdict_comes_first_and_holds_every_finding(fit, tree):
     sections = [each.get("id") for each in tree.iter("section")]
-    assert " ".join(sections) == "verdict estimates priors participants checks sampler data left-out methods"
+    assert " ".join(sections) == (
+        "verdict estimates participants checks methods population priors sampler effort objective data left-out"
+    )
     assert all(finding.message in text(tree.find(".//section")) for finding in fit.findings)
 
 
 def test_the_page_shows_effects_terms_and_what_was_left_out(fit, tree):
     assert all(sentence in text(tree.find(".//*[@id='estimates']")) for sentence in fit.contrasts()["text"])
-    people = text(tree.find(".//*[@id='participants']"))
+    people = "".join(text(tree.find(f".//*[@id='{name}']")) for name in ("effort", "objective"))
     assert all(name in people for name in [*fit.derived()["quantity"], *fit.decompose()["quantity"]])
     reason, _, total = (cell.text for cell in tree.findall(".//*[@id='left-out']//td"))
     assert (reason, total) == ("a missed response cut the trial short", "2")
     assert "pproximate" not in text(tree.find(".//main"))
+
+
+@pytest.mark.parametrize(
+    ("findings", "unfolded"),
+    [
+        ([], {"left-out"}),
+        ([["note", "still_the_prior", ""]], {"left-out"}),
+        ([["warning", "still_the_prior", ""], ["untrusted", "divergences", ""]], {"left-out", "priors", "sampler"}),
+    ],
+)
+def test_details_start_open_only_if_they_bear_on_a_warning(altered, findings, unfolded):
+    assert fit_page._unfolded(altered(findings)) == unfolded
+
+
+def test_specialist_sections_are_folded(fit, tree):
+    sections = list(tree.iter("section"))[5:]
+    opened = {each.get("id") for each in sections if "open" in each.find("details").attrib}
+    assert opened == fit_page._unfolded(fit)
+    assert not opened & {"effort", "objective", "data"}
+
+
+@pytest.mark.parametrize("kind", ["png", "pdf"])
+def test_a_name_in_another_script_is_drawn_without_a_warning(fit, kind, tmp_path, recwarn):
+    pf.plots.participants(fit, "beta").savefig(tmp_path / f"people.{kind}", bbox_inches="tight")
+    assert [str(each.message) for each in recwarn if "font" in str(each.message)] == []
 
 
 def test_the_page_shows_how_the_data_were_read(fit, tree):

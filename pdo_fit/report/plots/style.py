@@ -6,7 +6,9 @@ Sizes are in inches and are set by hand: a layout engine draws each figure twice
 import re
 import textwrap
 import unicodedata
-from collections.abc import Iterable, Sequence
+import warnings
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -14,6 +16,7 @@ import pandas as pd
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.font_manager import get_font_names
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 from matplotlib.ticker import FixedLocator, FuncFormatter, MaxNLocator, NullLocator
@@ -26,9 +29,30 @@ SERIES = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#7a5c00", "#55
 WIDTH = 10.0
 POINTS = 8.5
 LINE = 0.15  # the height of a line of text
+# What Linux, macOS and Windows ship for the scripts that matplotlib's own font lacks. It takes each letter from the
+# first font that has it, and complains of any font that is not installed.
+_OTHER_SCRIPTS = (
+    *(f"Noto Sans {script}" for script in ("CJK JP", "Devanagari", "Bengali", "Tamil", "Thai")),
+    *("Arial Unicode MS", "Microsoft YaHei", "Yu Gothic", "Malgun Gothic", "Nirmala UI", "Leelawadee UI"),
+)
+_FONTS = ["sans-serif", *sorted(set(_OTHER_SCRIPTS).intersection(get_font_names()), key=_OTHER_SCRIPTS.index)]
 # Users' names are neither mathematics nor TeX.
-TEXT: Style = {"parse_math": False, "usetex": False, "fontsize": POINTS}
+TEXT: Style = {"parse_math": False, "usetex": False, "fontsize": POINTS, "fontfamily": _FONTS}
 _EDGE = 0.12
+
+
+@contextmanager
+def _any_script() -> Iterator[None]:
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing from|Matplotlib currently does not support")
+        yield
+
+
+class _Figure(Figure):
+    """It does not warn of each letter that no font has. A page leaves its letters for the browser to draw."""
+
+    draw = _any_script()(Figure.draw)
+    get_tightbbox = _any_script()(Figure.get_tightbbox)
 
 
 def approximate_in(table: pd.DataFrame) -> str | None:
@@ -102,7 +126,7 @@ def grid(
     total = top + (max(places, default=-1) // columns + 1) * pitch + foot
     total += _EDGE + (LINE * (note.count("\n") + 1.5) if note else 0)
 
-    figure = Figure(figsize=(width, total), facecolor="white")
+    figure = _Figure(figsize=(width, total), facecolor="white")
     figure.set_layout_engine("none")
     y = total - _EDGE
     for (text, colour, size), step in zip(heads, head_heights, strict=True):
