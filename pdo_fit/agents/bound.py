@@ -1,5 +1,6 @@
 """An agent in a task: from named values to a policy on the belief graph."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import NamedTuple
@@ -105,6 +106,20 @@ class BoundAgent:
     def rule(self) -> Rule | None:
         """The functions of an agent that does not plan."""
         return self.agent.rule if isinstance(self.agent, RuleBased) else None
+
+    @property
+    def rules(self) -> tuple[Rule, ...]:
+        """Its `rule` if it has one, or those of a mixture's components."""
+        return (self.rule,) if self.rule else ()
+
+    @cached_property
+    def uneven(self) -> frozenset[str]:
+        """The parameters whose default is not the same in all of a mixture's components."""
+        return frozenset()
+
+    def is_sticky(self, varying: Sequence[str], fixed: Mapping[str, float]) -> bool:
+        """Whether its policy depends on the choices of the trial before, if these parameters vary or are fixed."""
+        return "stickiness" in varying or bool(fixed.get("stickiness"))
 
     @property
     def learners(self) -> list[Learner]:

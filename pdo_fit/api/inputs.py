@@ -7,9 +7,10 @@ import pandas as pd
 
 from pdo_fit.data.choices import Choices
 from pdo_fit.data.design import read_design, read_participant_table
-from pdo_fit.data.needs import Needs, suit
+from pdo_fit.data.needs import suit
 from pdo_fit.data.read import checked_against
 from pdo_fit.files import PathLike
+from pdo_fit.model.mixtures import needs_of
 from pdo_fit.model.specification import Specification
 from pdo_fit.pomdp.task import Task
 from pdo_fit.simulation.study import Study
@@ -23,7 +24,7 @@ def as_choices(data: Any, spec: Specification, given: Iterable[tuple[str, Any]] 
 
     `given` are the names and values of parameters that override the model's.
     """
-    return suit(checked_against(data, spec.bound.task), Needs.of(spec.bound, spec.parameters, spec.levels, given))
+    return suit(checked_against(data, spec.bound.task), needs_of(spec.bound, spec.parameters, spec.levels, given))
 
 
 def as_design(design: Table | None, task: Task) -> pd.DataFrame:

@@ -9,8 +9,6 @@ from typing import Any
 
 import numpy as np
 
-from pdo_fit.agents.bound import bind
-from pdo_fit.agents.registry import find_agent
 from pdo_fit.api.fit import Fit
 from pdo_fit.api.inputs import Table, as_choices, as_design, as_people, as_study
 from pdo_fit.data.choices import Choices, places_in
@@ -18,6 +16,7 @@ from pdo_fit.errors import Finding, FitWarning, InputError
 from pdo_fit.files import PathLike
 from pdo_fit.model import hierarchy, scoring
 from pdo_fit.model.defaults import resolve
+from pdo_fit.model.mixtures import bind_declared
 from pdo_fit.model.specification import Free, Specification
 from pdo_fit.pomdp.parameters import Array
 from pdo_fit.pomdp.task import Task
@@ -72,6 +71,9 @@ class Model:
             free, and so are the task's utility parameters where the data identify them.
         correlate: Parameters whose participant effects may correlate, or True for all.
         levels: For a column, its levels with the reference first. This also makes a numeric column a factor.
+        mixture: Several agents in place of one: `{"over": "participant", "agents": {name: {"agent": "pdo"}, ...}}`, or
+            over "move". Components share parameters, but for those that one fixes with a number or frees for itself.
+            Each but the first has its log odds against the first as the parameter `share_<name>`.
 
     Example:
         >>> parameters = {"beta": pf.Free("1 + drug + (1 + drug|participant)"), "loss_aversion": 2.0}
@@ -87,9 +89,11 @@ class Model:
         *,
         correlate: bool | Sequence[str] = False,
         levels: Mapping[str, Sequence[Any]] | None = None,
+        mixture: Mapping[str, Any] | None = None,
     ) -> None:
         self.task = task
-        self._spec = Specification(bind(task, find_agent(agent)), dict(parameters or {}), correlate, levels or {})
+        bound, own = bind_declared(task, agent, mixture)
+        self._spec = Specification(bound, own | dict(parameters or {}), correlate, levels or {})
 
     def __repr__(self) -> str:
         return f"<Model: {self._spec.bound.agent.name} in {self.task.name}>"

@@ -11,8 +11,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from pdo_fit.agents.bound import BoundAgent, bind
-from pdo_fit.agents.registry import find_agent
+from pdo_fit.agents.bound import BoundAgent
 from pdo_fit.cli import task_file
 from pdo_fit.cli.flags import names
 from pdo_fit.data.choices import Choices
@@ -21,6 +20,7 @@ from pdo_fit.data.read import read_choices
 from pdo_fit.data.tables.files import decode
 from pdo_fit.data.tables.rows import quoted
 from pdo_fit.errors import Finding, InputError, require_known
+from pdo_fit.model.mixtures import bind_declared, needs_of
 
 if TYPE_CHECKING:
     from pdo_fit.api.model import Model
@@ -33,6 +33,7 @@ _KINDS: dict[str, Any] = {
     "correlate": bool | list,
     "settings": dict,
     "parameters": dict,
+    "mixture": dict,
     "learning": dict,
     "levels": dict,
     "columns": dict,
@@ -48,6 +49,7 @@ _MOST_BYTES = 1_000_000
 class Request:
     """A task and an agent, what is fixed or free, and the model file's keys."""
 
+    agent: str
     bound: BoundAgent
     parameters: dict[str, Any]
     file: dict[str, Any]
@@ -56,12 +58,12 @@ class Request:
     def model(self) -> "Model":
         from pdo_fit.api.model import Model  # reading the data needs none of what this imports
 
-        correlate, levels = self.file.get("correlate", False), self.file.get("levels")
-        return Model(self.bound.task, self.bound.agent.name, self.parameters, correlate=correlate, levels=levels)
+        keys = {name: self.file[name] for name in ("correlate", "levels", "mixture") if name in self.file}
+        return Model(self.bound.task, self.agent, self.parameters, **keys)
 
     @cached_property
     def needs(self) -> Needs:
-        return Needs.of(self.bound, self.parameters, self.file.get("levels", {}))
+        return needs_of(self.bound, self.parameters, self.file.get("levels", {}))
 
     def read_as_filed(self, files: list[Path], covariates: Path | None) -> Choices:
         """The choices, whether or not they suit the model."""
@@ -112,7 +114,8 @@ def _request(reference: str, agent: str, file: dict[str, Any], flagged: dict[str
     if "learning" in file:
         require_known(file["learning"], ["state", "counts", "habit", "across_sessions"], "key", "[learning]")
         task = task.with_learning(**file["learning"])
-    known = bind(task, find_agent(agent)).settable
+    bound, own = bind_declared(task, agent, file.get("mixture"))
+    known = bound.settable
     require_known(file.get("settings", {}), [*options, *task.conditions, *known], "name", "[settings]")
     require_known(flagged, [*options, *task.conditions, *known], "name", "--set")
     require_known(freed, known, "parameter", "--free")
@@ -121,13 +124,13 @@ def _request(reference: str, agent: str, file: dict[str, Any], flagged: dict[str
 
     rest = {name: value for name, value in settings.items() if name not in options}
     task = task.with_settings(**{name: value for name, value in rest.items() if name in task.conditions})
-    parameters = {name: value for name, value in rest.items() if name in known}
+    parameters = own | {name: value for name, value in rest.items() if name in known}
     parameters |= {name: value for name, value in file.get("parameters", {}).items() if name not in flagged}
     if freed:
         from pdo_fit.model.specification import Free  # NumPyro is slow to import
 
         parameters |= {name: Free() for name in freed if not isinstance(parameters.get(name), Free)}
-    return Request(bind(task, find_agent(agent)), parameters, file)
+    return Request(agent, bind_declared(task, agent, file.get("mixture"))[0], parameters, file)
 
 
 def assignment(text: str, flag: str = "--set") -> tuple[str, Any]:
@@ -171,6 +174,13 @@ def read_model_file(path: Path) -> dict[str, Any]:
             content["parameters"][name] = _parameter(value)
         except InputError as error:
             problems.append(f"{path}, parameter {name}: {error}")
+    agents = content["mixture"].get("agents") if isinstance(content.get("mixture"), dict) else None
+    for component, entries in agents.items() if isinstance(agents, dict) else ():
+        for name, value in entries.items() if isinstance(entries, dict) else ():
+            try:
+                entries[name] = value if name == "agent" else _parameter(value)
+            except InputError as error:
+                problems.append(f"{path}, {name} of the component {component}: {error}")
     if problems:
         raise InputError("\n".join(problems))
     return content
@@ -180,7 +190,7 @@ def _parameter(value: Any) -> "Free | float":
     if isinstance(value, dict):
         from pdo_fit.model.specification import Free  # NumPyro is slow to import
 
-        require_known(value, ["formula", "mean", "effects", "sd", "sd_by"], "key")
+        require_known(value, ["formula", "mean", "effects", "sd", "sd_by", "df"], "key")
         return Free(**value)
     if isinstance(value, bool) or not isinstance(value, int | float):
         raise InputError(

@@ -52,7 +52,12 @@ def fit_into(
         result = fitting.fit(conditioned, sampler, seed, progress=not quiet)
         write_as_it_stands(result, out / "fit.nc")
         # What an earlier fit left here would pass for the results of this one, if the command were stopped.
-        for name in ("report.html", "decisions.csv", *(f"{table}.csv" for table in (*_TABLES, *_OPTIONAL_TABLES))):
+        for name in (
+            "report.html",
+            "decisions.csv",
+            "membership.csv",
+            *(f"{table}.csv" for table in (*_TABLES, *_OPTIONAL_TABLES)),
+        ):
             if (out / name).is_file():
                 (out / name).unlink()
         if not quiet:
@@ -73,6 +78,8 @@ def write_report(fit: Fit, folder: Path, decisions: bool = False) -> None:
         write_csv(fit.decisions(), folder / "decisions.csv")
     for name in (*_TABLES, *(name for name in _OPTIONAL_TABLES if name in review_of(fit).result.tables)):
         write_csv(getattr(fit, name)(), folder / f"{name}.csv")
+    if fit.about["model"].get("mixture", {}).get("over") == "participant":
+        write_csv(fit.membership(), folder / "membership.csv")
     fit.report(folder / "report.html")
 
 

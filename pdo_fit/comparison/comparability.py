@@ -79,7 +79,8 @@ def _role(conditioned: ConditionedModel, name: str) -> str | None:
     spec, bound = conditioned.spec, conditioned.spec.bound
     if name in spec.free:
         formula = "".join(spec.free[name].formula.split())
-        return "free" if formula == "1+(1|participant)" else f"free as {formula}"
+        tails = f" with df {spec.free[name].df:g}" if spec.free[name].df else ""
+        return ("free" if formula == "1+(1|participant)" else f"free as {formula}") + tails
     if name not in bound.parameters or (name in bound.task.parameters and (bound.rule or not bound.agent.parameters)):
         return None
     value = spec.fixed.get(name, bound.parameters[name].default)

@@ -115,7 +115,7 @@ def within_participants(
 ) -> tuple[str, np.ndarray, Callable[[ConditionedModel, Result], Scores]]:
     """How trials are left out of these models: the name of the unit, the data's rows that are scored, and how."""
     first = next(iter(models))
-    if any(conditioned.spec.bound.learns for conditioned in models):
+    if any(conditioned.likelihood.is_sequential for conditioned in models):
         return "later trial", later_trials(first), score_later_trials
     return (
         "trial",

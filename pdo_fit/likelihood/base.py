@@ -15,6 +15,7 @@ from scipy import sparse
 
 from pdo_fit.agents.bound import BoundAgent, Play
 from pdo_fit.planning.belief_graph import Graph
+from pdo_fit.planning.numerics import namespace
 from pdo_fit.pomdp.parameters import Array, Link
 
 ParameterValues = Float[Array, "parameter row"]
@@ -46,6 +47,12 @@ class Solved(NamedTuple):
     values: dict[str, Array]  # every parameter and condition
     play: Play
 
+    def whole(self, batch: int) -> Float[Array, "node action batch"]:
+        """The log-policy over the whole graph."""
+        xp, shapes = namespace(*self.play.log_policy), [step.level.child.shape[:2] for step in self.play.mdp.steps]
+        pairs = zip(self.play.log_policy, shapes, strict=True)
+        return xp.concatenate([xp.broadcast_to(logs, (*shape, batch)) for logs, shape in pairs])
+
 
 class AtNodes(NamedTuple):
     """Quantities at some places, each a trial, a node and an action. Places that must agree share a column."""
@@ -76,6 +83,8 @@ class Likelihood(ABC):
         available: Which actions were on offer at each decision.
         alike: A label for each trial. Trials with one label have one policy, whatever the parameters' values.
         cost: How many probabilities one evaluation works out.
+        is_sequential: Whether a trial's term rests on all the participant's earlier trials, so that no trial can be
+            left out alone.
     """
 
     parameters: tuple[str, ...]
@@ -85,6 +94,7 @@ class Likelihood(ABC):
     available: Bool[np.ndarray, "decision action"]
     alike: Int[np.ndarray, " trial"]
     cost: int
+    is_sequential: bool
 
     @abstractmethod
     def total(self, any_order: bool = False) -> Total:

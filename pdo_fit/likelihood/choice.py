@@ -31,7 +31,8 @@ from pdo_fit.likelihood.base import (
     draws_at_once,
     summing,
 )
-from pdo_fit.likelihood.grouping import follows_on, forced_moves, group_trials, is_sticky, runs_of
+from pdo_fit.likelihood.grouping import follows_on, forced_moves, group_trials, runs_of
+from pdo_fit.likelihood.mixed_policies import mixed_if_needed
 from pdo_fit.likelihood.policies import PolicyFn, TrialGroups, log_policy, memory_of
 from pdo_fit.likelihood.records import RULED_OUT, moves_of, no_policy, nodes_of, record_for
 from pdo_fit.likelihood.totals import total_of
@@ -65,6 +66,7 @@ class ChoiceLikelihood(Likelihood):
         """Those of the `moves` in which one action alone was on offer are no decisions."""
         self.policy_fn, self.groups, self.alike, self._data = policy_fn, groups, alike, data
         self.parameters, self.conditions, self.graph = policy_fn.varying, tuple(groups.conditions), policy_fn.graph
+        self.is_sequential = policy_fn.bound.learns
         available = policy_fn.available(groups)
         self._shape, self.cost = available.shape, available.size
         on_offer = available[moves.node, :, alike[moves.trial]]
@@ -165,9 +167,9 @@ class ChoiceLikelihood(Likelihood):
         # The draws lie side by side in one batch.
         groups = self.groups.take(np.tile(labels, len(draws)))
         natural = np.hstack([each[:, self.groups.design_row[labels]] for each in draws])
-        solved = self.policy_fn.solve(natural, groups._replace(design_row=np.arange(natural.shape[1])), memory)
-        found = [np.broadcast_to(each, natural.shape[1]).reshape(len(draws), -1) for each in function(solved)]
-        return np.stack(found, axis=1)
+        groups = groups._replace(design_row=np.arange(natural.shape[1]))
+        found = self.policy_fn.evaluate(function, natural, groups, memory)
+        return np.stack([np.broadcast_to(each, natural.shape[1]).reshape(len(draws), -1) for each in found], axis=1)
 
     def moves(self) -> Decisions:
         actions, _ = moves_of(self.policy_fn, self._data)
@@ -223,12 +225,22 @@ class ChoiceLikelihood(Likelihood):
 def likelihood_of(
     bound: BoundAgent, data: Choices, design_row: np.ndarray, varying: Sequence[str], fixed: Mapping[str, float]
 ) -> ChoiceLikelihood:
-    """`design_row[trial]` says which trials share their values of the `varying` parameters."""
+    """Of one agent. `design_row[trial]` says which trials share their values of the `varying` parameters."""
+    likelihood = ChoiceLikelihood(*arrange(bound, data, design_row, varying, fixed))
+    if not bound.format_1:
+        likelihood._require_foreseen(None)
+    return likelihood
+
+
+def arrange(
+    bound: BoundAgent, data: Choices, design_row: np.ndarray, varying: Sequence[str], fixed: Mapping[str, float]
+) -> tuple[PolicyFn, TrialGroups, np.ndarray, Choices, Decisions]:
+    """What a `ChoiceLikelihood` is made of."""
     task, table = bound.task, data.table
     actions = data._codes("action", tuple(task.actions), range(1, task.horizon + 1))
     forced = forced_moves(table, task.horizon)
     previous = None
-    if is_sticky(varying, fixed):
+    if bound.is_sticky(varying, fixed):
         previous = np.where(follows_on(table)[:, None], np.roll(np.where(forced, NONE, actions), 1, axis=0), NONE)
     policy_fn, groups, group = group_trials(bound, table, design_row, varying, fixed, previous)
 
@@ -237,10 +249,7 @@ def likelihood_of(
         groups = groups._replace(record=record_for(policy_fn, data, *runs_of(task, table)))
     trial, step = np.nonzero((actions != NONE) & ~forced)
     moves = Decisions(trial, step, nodes[trial, step], actions[trial, step])
-    likelihood = ChoiceLikelihood(policy_fn, groups, group, data, moves)
-    if not bound.format_1:
-        likelihood._require_foreseen(None)
-    return likelihood
+    return mixed_if_needed(policy_fn), groups, group, data, moves
 
 
 def _in_batches(
@@ -271,7 +280,7 @@ def _with_slope(policy_fn: PolicyFn, link_values: Array, direction: Array, group
 
 @partial(jit, static_argnums=(0, 1))
 def _over_policies(policy_fn: PolicyFn, function: Callable, natural: Array, groups: TrialGroups) -> Array:
-    found = function(policy_fn.solve(natural, groups))
+    found = policy_fn.evaluate(function, natural, groups)
     return jnp.stack([jnp.broadcast_to(each, groups.design_row.shape) for each in found])
 
 
@@ -298,5 +307,5 @@ def _regressors(policy_fn: PolicyFn, natural: Array, groups: TrialGroups, record
 def _at_places(
     policy_fn: PolicyFn, function: Callable, natural: Array, groups: TrialGroups, places: Int[Array, "3 column"]
 ) -> Array:
-    found = map(jnp.asarray, function(policy_fn.solve(natural, groups)))
+    found = map(jnp.asarray, policy_fn.evaluate(function, natural, groups))
     return jnp.stack([each[tuple(places % np.array(each.shape)[:, None])] for each in found])

@@ -9,10 +9,11 @@ import pandas as pd
 from jaxtyping import Bool, Float, Int
 
 from pdo_fit.agents.bound import BoundAgent
-from pdo_fit.agents.learners.scan import TrialData, TrialPosterior, fresh
+from pdo_fit.agents.learners.scan import TrialData
 from pdo_fit.agents.learners.state import LearnerState
 from pdo_fit.jit import jit
 from pdo_fit.likelihood.grouping import group_trials
+from pdo_fit.likelihood.mixed_policies import mixed_if_needed
 from pdo_fit.likelihood.policies import PolicyFn, TrialGroups, log_policy
 from pdo_fit.likelihood.unforeseen import unforeseen
 
@@ -41,9 +42,8 @@ class Chooser:
         design_row: np.ndarray,
         fixed: Mapping[str, float],
     ) -> None:
-        self._policy_fn, self._groups, self._group = group_trials(
-            bound, trials, design_row, varying, fixed, as_fitted=False
-        )
+        policy_fn, self._groups, self._group = group_trials(bound, trials, design_row, varying, fixed, as_fitted=False)
+        self._policy_fn = mixed_if_needed(policy_fn)
         self.graph, self._natural = self._policy_fn.graph, natural
         self._memory: LearnerState | None = None
 
@@ -65,7 +65,8 @@ class Chooser:
 
     def ruled_out(self, actions: np.ndarray, seen: np.ndarray) -> bool:
         """Whether any move follows something that the agent was sure could not happen."""
-        return bool(unforeseen(self._policy_fn, self._groups, self._group, actions, seen, self._natural).any())
+        parts = self._policy_fn.parts(self._natural)
+        return any(unforeseen(each, self._groups, self._group, actions, seen, own).any() for _, each, own in parts)
 
     def _turn(self, groups: TrialGroups, group: np.ndarray) -> Turn:
         logs = np.asarray(log_policy(self._policy_fn, self._natural, groups, self._memory))
@@ -74,11 +75,11 @@ class Chooser:
 
 @partial(jit, static_argnums=0)
 def _fresh(policy_fn: PolicyFn, natural: np.ndarray, groups: TrialGroups) -> LearnerState:
-    return fresh(policy_fn.bound, policy_fn.graph, policy_fn.values(natural, groups), len(groups.design_row))
+    return policy_fn.fresh(natural, groups)
 
 
 @partial(jit, static_argnums=0)
 def _learned(
     policy_fn: PolicyFn, natural: np.ndarray, groups: TrialGroups, memory: LearnerState, record: TrialData
 ) -> LearnerState:
-    return TrialPosterior(policy_fn.bound, policy_fn.graph, policy_fn.values(natural, groups), memory, record).learned()
+    return policy_fn.learned(natural, groups, memory, record)

@@ -1,5 +1,6 @@
 """The compiled part of a likelihood: from parameter values to the policy of each group of trials."""
 
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
@@ -11,7 +12,7 @@ from jaxtyping import Bool, Float, Int
 
 from pdo_fit.agents.bound import BoundAgent
 from pdo_fit.agents.build_mdp import build_mdp
-from pdo_fit.agents.learners.scan import TrialData, recall
+from pdo_fit.agents.learners.scan import TrialData, TrialPosterior, fresh, recall
 from pdo_fit.agents.learners.state import LearnerState
 from pdo_fit.jit import jit
 from pdo_fit.likelihood.base import Solved, to_natural
@@ -64,7 +65,21 @@ class PolicyFn:
 
     def memory(self, natural: Array, groups: TrialGroups) -> LearnerState | None:
         """What a learner brings to each group."""
-        return groups.record and recall(self.bound, self.graph, self.values(natural, groups), groups.record)
+        if not (groups.record and self.bound.learns):
+            return None
+        return recall(self.bound, self.graph, self.values(natural, groups), groups.record)
+
+    def fresh(self, natural: Array, groups: TrialGroups) -> LearnerState:
+        """What a learner brings to its first trial."""
+        return fresh(self.bound, self.graph, self.values(natural, groups), len(groups.design_row))
+
+    def learned(self, natural: Array, groups: TrialGroups, memory: LearnerState, record: TrialData) -> LearnerState:
+        """What it brings to the next trial, after one that it began with `memory`."""
+        return TrialPosterior(self.bound, self.graph, self.values(natural, groups), memory, record).learned()
+
+    def parts(self, natural: Array) -> Iterator[tuple[str, "PolicyFn", Array]]:
+        """The name, the policy function and the parameters' values of each agent in it. A mixture has several."""
+        yield self.bound.agent.name, self, natural
 
     def solve(self, natural: Array, groups: TrialGroups, memory: LearnerState | None = None) -> Solved:
         """Solve every group. A `memory` takes the place of the groups' record."""
@@ -73,9 +88,17 @@ class PolicyFn:
 
     def log_policy(self, natural: Array, groups: TrialGroups, memory: LearnerState | None = None) -> Array:
         """`[node, action, group]`."""
-        play = self.solve(natural, groups, memory).play
-        shapes = [(*step.level.child.shape[:2], len(groups.design_row)) for step in play.mdp.steps]
-        return jnp.concatenate(list(map(jnp.broadcast_to, play.log_policy, shapes)))
+        return self.solve(natural, groups, memory).whole(len(groups.design_row))
+
+    def evaluate(
+        self,
+        function: Callable[[Solved], Sequence[Array]],
+        natural: Array,
+        groups: TrialGroups,
+        memory: LearnerState | None = None,
+    ) -> Sequence[Array]:
+        """Quantities of the solved groups, each with a last axis over them."""
+        return function(self.solve(natural, groups, memory))
 
     def known_tables(self, groups: TrialGroups) -> dict[str, np.ndarray]:
         """Those tables of a large graph that differ between groups, but that no varying parameter changes.

@@ -7,7 +7,8 @@ import numpy as np
 from pdo_fit.data.choices import Choices
 from pdo_fit.errors import Finding
 from pdo_fit.likelihood.base import Likelihood, ParameterDraws
-from pdo_fit.likelihood.choice import likelihood_of
+from pdo_fit.likelihood.components import Components
+from pdo_fit.likelihood.mixture import MoveMixture, ParticipantMixture, likelihood_for
 from pdo_fit.model.design_matrices import build_regression
 from pdo_fit.model.fisher import Information, by_effect
 from pdo_fit.model.regression import Draw, Regression
@@ -24,6 +25,11 @@ class ConditionedModel:
     likelihood: Likelihood
     findings: tuple[Finding, ...] = ()
     confounded: tuple[tuple[str, ...], ...] = ()  # what trades off, or was freed and is idle, before any was fixed
+
+    @property
+    def components(self) -> Components | None:
+        """Those of a mixture."""
+        return self.likelihood.components if isinstance(self.likelihood, MoveMixture | ParticipantMixture) else None
 
     def natural(self, draw: Draw) -> np.ndarray:
         """One draw's parameter values, `[parameter, design_row]`."""
@@ -51,5 +57,5 @@ def condition_on(spec: Specification, data: Choices) -> ConditionedModel:
         spec,
         data,
         regression,
-        likelihood_of(spec.bound, data, regression.design_row, regression.parameters, spec.fixed),
+        likelihood_for(spec.bound, data, regression.design_row, regression.parameters, spec.fixed),
     )

@@ -1,16 +1,26 @@
 """Settle what the user left open: which parameters are free, and their priors."""
 
 from dataclasses import replace
+from itertools import combinations
 
 import numpy as np
 import pandas as pd
 
+from pdo_fit.agents.bound import BoundAgent
+from pdo_fit.agents.mixture import members_of
 from pdo_fit.data.choices import Choices
 from pdo_fit.errors import Finding, InputError, listed
 from pdo_fit.model.conditioned import ConditionedModel, condition_on
 from pdo_fit.model.fisher import by_effect
 from pdo_fit.model.formula_checks import formula_findings
-from pdo_fit.model.identifiability import confounded, generic_information, label
+from pdo_fit.model.identifiability import (
+    IDENTICAL,
+    confounded,
+    contrast_between,
+    generic_information,
+    generic_values,
+    label,
+)
 from pdo_fit.model.priors import Prior
 from pdo_fit.model.specification import Free, Specification
 from pdo_fit.model.stakes import stakes
@@ -19,7 +29,15 @@ from pdo_fit.pomdp.compiled import DYNAMICS
 
 def _candidates(spec: Specification) -> tuple[list[str], list[str], list[str]]:
     """The utility parameters; those and all others that are free if identified; and the prior policy's."""
-    bound, task = spec.bound, spec.bound.task
+    found: tuple[list[str], list[str], list[str]] = [], [], []
+    for component, bound in members_of(spec.bound):
+        for names, own in zip(found, _candidates_of(bound), strict=True):
+            names += [name for name in component.outer(own).values() if name not in names]
+    return found
+
+
+def _candidates_of(bound: BoundAgent) -> tuple[list[str], list[str], list[str]]:
+    task = bound.task
 
     def open_in(rule: str) -> list[str]:
         return [
@@ -86,6 +104,9 @@ def resolve(spec: Specification, data: Choices) -> ConditionedModel:
         if len(free) == len(widest.spec.free)
         else condition_on(replace(spec, parameters={**named, **free}), data)
     )
+    for pair in _identical_components(conditioned, centres):
+        findings.append(_identical(*pair))
+        trade_offs.append(pair)
     return replace(
         conditioned, findings=(*data._findings, *findings, *formula_findings(conditioned)), confounded=tuple(trade_offs)
     )
@@ -94,9 +115,29 @@ def resolve(spec: Specification, data: Choices) -> ConditionedModel:
 def link_centres(spec: Specification, table: pd.DataFrame) -> dict[str, float]:
     """Where each parameter's default prior is centred, on its link scale."""
     centres = {name: parameter.centre for name, parameter in spec.bound.parameters.items()}
-    if "beta" in centres:
-        centres["beta"] = float(np.log(2 / stakes(spec.bound, spec.fixed, table)))
+    for member in reversed(members_of(spec.bound)):  # a shared β is centred for the first component that has it
+        if beta := member.component.outer(member.bound.parameters).get("beta"):
+            centres[beta] = float(np.log(2 / stakes(member.bound, member.values(spec.fixed), table)))
     return centres
+
+
+def _identical_components(conditioned: ConditionedModel, centres: dict[str, float]) -> list[tuple[str, str]]:
+    """The pairs in a mixture that choose alike in these data, whatever the parameters' values."""
+    if (components := conditioned.components) is None:
+        return []
+    values = generic_values(components.varying, centres, len(conditioned.regression.design_rows))
+    links = [components.bound.parameters[name].link for name in components.varying]
+    logs = components.by_decision(np.stack([link.inverse(row) for link, row in zip(links, values, strict=True)]))
+    pairs = combinations(zip(components.bound.names, logs, strict=True), 2)
+    return [(one, other) for (one, a), (other, b) in pairs if contrast_between(a, b) <= IDENTICAL]
+
+
+def _identical(one: str, other: str) -> Finding:
+    message = (
+        f"The components {one} and {other} cannot be told apart: they give every choice in these data the same "
+        "probability, so their shares are not identified. Keep one of them, or make them differ."
+    )
+    return Finding("untrusted", "not_identified", message)
 
 
 def _fixed(spec: Specification, dropped: list[str], kept: list[str]) -> Finding:

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 import numpy as np
 import pandas as pd
 
+from pdo_fit.agents.mixture import latent_shares
 from pdo_fit.data.tables.text_column import column_name
 from pdo_fit.errors import InputError, listed, require_known
 from pdo_fit.model import format_1
@@ -16,6 +17,7 @@ from pdo_fit.model.regression import (
     PARTICIPANT,
     Block,
     Effect,
+    HeavyTails,
     Regression,
     StandardDeviation,
     find_design_rows,
@@ -46,6 +48,7 @@ def build_regression(spec: Specification, table: pd.DataFrame) -> Regression:
         if group.grouping != (PARTICIPANT,)
     }
     design_rows, design_row = find_design_rows(table, participants, codings, groupings)
+    _require_steady_shares(spec, codings, design_rows)
     build = _Builder(spec, codings, design_rows, sd_by)
     for name in formulas:
         build.coefficients(name)
@@ -56,6 +59,7 @@ def build_regression(spec: Specification, table: pd.DataFrame) -> Regression:
             f"The formulas need {len(build.group_level):,} coefficients and group effects; "
             f"the limit is {MAX_GROUP_LEVEL:,}."
         )
+    blocks = build.all_blocks()
     return Regression(
         tuple(formulas),
         participants,
@@ -68,8 +72,23 @@ def build_regression(spec: Specification, table: pd.DataFrame) -> Regression:
         tuple(build.sds),
         np.array(build.group_level_sd_index, int),
         np.array(build.individual_sd_index, int).reshape(len(build.random), len(participants)),
-        build.all_blocks(),
+        blocks,
+        build.heavy_tails(blocks),
     )
+
+
+def _require_steady_shares(spec: Specification, codings: Mapping[Variable, Coding], design_rows: pd.DataFrame) -> None:
+    for name in latent_shares(spec.bound):
+        if formula := spec.formulas.get(name):
+            groupings = [":".join(each.grouping) for each in formula.varying]
+            changing = [str(each) for each in formula.variables if codings[each].within]
+            changing += [each for each in groupings if design_rows.groupby("who")[f"|{each}"].nunique().max() > 1]
+            if changing:
+                raise InputError(
+                    f"{name} depends on {listed(changing)}, which changes within participants. In a mixture over "
+                    "participants each person follows one component throughout. Use predictors that are constant for "
+                    'each person, or mix with over = "move".'
+                )
 
 
 class _Builder:
@@ -115,8 +134,11 @@ class _Builder:
         brackets: dict[str, list[Varying]] = {}
         for bracket in self.spec.formulas[name].varying:
             brackets.setdefault(":".join(bracket.grouping), []).append(bracket)
-        if self.spec.free[name].sd_by and PARTICIPANT not in brackets:
-            raise InputError(f"{name} has sd_by, but no spread over participants. Add (1|participant) to its formula.")
+        for role in ("sd_by", "df"):
+            if getattr(self.spec.free[name], role) and PARTICIPANT not in brackets:
+                raise InputError(
+                    f"{name} has {role}, but no spread over participants. Add (1|participant) to its formula."
+                )
         for grouping, own in brackets.items():
             if grouping != PARTICIPANT or len(self.people) > 1:
                 self._add_effects(name, grouping, self._correlated_sets(own))
@@ -173,6 +195,23 @@ class _Builder:
         self.sds.append(StandardDeviation(effect.parameter, effect.term, effect.grouping, "", prior))
         self.group_level += [effect._replace(level=level) for level in levels]
         return tuple(range(len(self.group_level) - len(levels), len(self.group_level)))
+
+    def heavy_tails(self, blocks: tuple[Block, ...]) -> tuple[HeavyTails, ...]:
+        """Correlated effects have one shape of population between them."""
+        sets = [tuple(row for (row,) in block.members) for block in blocks if block.grouping == PARTICIPANT]
+        sets += [(row,) for row in range(len(self.random)) if not any(row in rows for rows in sets)]
+        tails = []
+        for rows in sets:
+            shapes = {self.random[row].parameter: self.spec.free[self.random[row].parameter].df for row in rows}
+            df, *others = set(shapes.values())
+            if others:
+                raise InputError(
+                    f"{listed(shapes)} are correlated, so they come from one population, but they differ in df. Give "
+                    "all of them the same df, or do not correlate them."
+                )
+            if df:
+                tails.append(HeavyTails(rows, float(df)))
+        return tuple(tails)
 
     def all_blocks(self) -> tuple[Block, ...]:
         """Each formula's own blocks. `correlate` joins its parameters' first sets of effects over participants.

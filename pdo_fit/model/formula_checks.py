@@ -6,6 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
+from pdo_fit.agents.mixture import latent_shares
 from pdo_fit.errors import Finding, listed
 from pdo_fit.model.conditioned import ConditionedModel
 from pdo_fit.model.formulas import Formula, Term, Variable
@@ -24,6 +25,8 @@ def formula_findings(conditioned: ConditionedModel) -> list[Finding]:
         message = "With one participant there is no population, so no spread is estimated."
         return [Finding("note", "one_participant", message), *findings]
     for name, formula in conditioned.spec.formulas.items():
+        if name in latent_shares(conditioned.spec.bound):
+            continue  # its evidence is counted by participant already
         varying = [
             term for each in formula.varying if _is_by_participant(regression, each.grouping) for term in each.terms
         ]

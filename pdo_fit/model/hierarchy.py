@@ -22,9 +22,6 @@ def numpyro_model(conditioned: ConditionedModel) -> Draw:
     def vector(sites: list[Array], *shape: int) -> Array:
         return jnp.stack(sites) if sites else jnp.zeros((0, *shape))
 
-    def standard(name: str, *shape: int) -> Array:
-        return numpyro.sample(name, population.standard_effects(shape)) if all(shape) else jnp.zeros(shape)
-
     coefficients = [numpyro.sample(each.site, each.prior.numpyro) for each in regression.group_level if each.prior]
     separate = [
         numpyro.sample(f"{each.parameter}_separate", each.prior.numpyro.expand((n_people,)).to_event(1))
@@ -42,8 +39,8 @@ def numpyro_model(conditioned: ConditionedModel) -> Draw:
         vector(separate, n_people),
         vector(sds),
         factors,
-        standard("group_effects", len(regression.group_level_sd_index)),
-        standard("participant_effects", *regression.individual_sd_index.shape),
+        population.standard_effects("group_effects", regression.group_level_sd_index.shape),
+        population.standard_effects("participant_effects", regression.individual_sd_index.shape, regression.tails),
     )
     links = [conditioned.spec.bound.parameters[name].link for name in regression.parameters]
     reference = to_natural(links, regression.link_values(draw, regression.reference_rows()))
@@ -70,5 +67,5 @@ def prior_draws(regression: Regression, rng: np.random.Generator, *shape: int) -
         drawn(regression.sds),
         [population.draw_correlation_factor(rng, len(block.members), shape) for block in regression.blocks],
         population.draw_standard_effects(rng, (*shape, len(regression.group_level_sd_index))),
-        population.draw_standard_effects(rng, (*shape, *regression.individual_sd_index.shape)),
+        population.draw_standard_effects(rng, (*shape, *regression.individual_sd_index.shape), regression.tails),
     )

@@ -17,6 +17,7 @@ _NULL = 1e-10
 # An effect with this share of the largest information has none, but for rounding.
 _NOTHING = 1e-22
 _INVOLVED = 1e-8
+IDENTICAL = 1e-12  # a contrast between two components that is only rounding
 
 
 def null_space(fisher: np.ndarray, own: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
@@ -49,12 +50,21 @@ def generic_information(
     likelihood: Likelihood, centres: Mapping[str, float], n_rows: int
 ) -> tuple[np.ndarray, np.ndarray]:
     """`Likelihood.fisher` at test values near `centres`, where no symmetry hides a parameter's effect."""
-    names = likelihood.parameters
+    return likelihood.fisher(generic_values(likelihood.parameters, centres, n_rows))
+
+
+def generic_values(names: Sequence[str], centres: Mapping[str, float], n_rows: int) -> np.ndarray:
+    """Test values `[parameter, row]`, on the link scale."""
     rng = np.random.default_rng(0)
     point = np.array([centres[name] for name in names]) + rng.uniform(0.1, 0.4, len(names)) * rng.choice(
         [-1, 1], len(names)
     )
-    return likelihood.fisher(np.outer(point, np.ones(n_rows)))
+    return np.outer(point, np.ones(n_rows))
+
+
+def contrast_between(one: np.ndarray, other: np.ndarray) -> float:
+    """From two components' log-probabilities of the choices: the information on how they divide an even mixture."""
+    return float(4 * (np.tanh((one - other) / 2) ** 2).sum())
 
 
 def confounded(regression: Regression, information: Information, among: Sequence[str]) -> list[list[Effect]]:

@@ -1,34 +1,54 @@
 """The hierarchical prior: the population that random effects are drawn from.
 
 Correlated effects are `sds * (L @ z)`, where `L` is the Cholesky factor of their correlations and has an LKJ prior. The
-population's shape is the distribution of `z`. It is stated here alone: for NumPyro (`standard_effects`), for NumPy
-(`draw_standard_effects`) and as a density (`Population.log_density`). The precision and `normal_prior` only steer
+population's shape is the distribution of `z`: normal or, where it has heavy tails, a multivariate t. Both have unit
+variance, so that `sds` are standard deviations. The shape is stated here alone: for NumPyro (`standard_effects`), for
+NumPy (`draw_standard_effects`) and as a density (`Population.log_density`). The precision and `normal_prior` only steer
 searches and proposals, and serve for any shape.
 """
 
+import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
+import numpyro
 import numpyro.distributions as dist
 from jax.scipy.linalg import solve_triangular
 from jaxtyping import Float
 
 from pdo_fit.model.priors import gaussian
-from pdo_fit.model.regression import PARTICIPANT, Block, Draw, Regression
+from pdo_fit.model.regression import PARTICIPANT, Block, Draw, HeavyTails, Regression
 from pdo_fit.planning.numerics import namespace
 from pdo_fit.pomdp.parameters import Array
 
 LKJ_CONCENTRATION = 2.0
 
 
-def standard_effects(shape: tuple[int, ...]) -> dist.Distribution:
-    return dist.Normal().expand(shape).to_event(len(shape))
+def standard_effects(name: str, shape: tuple[int, ...], tails: Sequence[HeavyTails] = ()) -> Array:
+    """Sample `[effect]` or `[effect, participant]` in NumPyro. Each set with heavy tails has a site of its own."""
+    effects = jnp.zeros(shape)
+    normal = np.setdiff1d(np.arange(shape[0]), [row for each in tails for row in each.rows])
+    if len(normal):
+        population = dist.Normal().expand((len(normal), *shape[1:])).to_event(len(shape))
+        effects = effects.at[normal].set(numpyro.sample(name, population))
+    for i, (rows, df) in enumerate(tails):
+        student = dist.MultivariateStudentT(df, scale_tril=math.sqrt((df - 2) / df) * jnp.eye(len(rows)))
+        heavy = numpyro.sample(f"{name}_heavy_{i}", student.expand(shape[1:]).to_event(1))
+        effects = effects.at[np.array(rows)].set(jnp.transpose(heavy))
+    return effects
 
 
-def draw_standard_effects(rng: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
-    return rng.standard_normal(shape)
+def draw_standard_effects(
+    rng: np.random.Generator, shape: tuple[int, ...], tails: Sequence[HeavyTails] = ()
+) -> np.ndarray:
+    """With heavy tails, the last axes are `[effect, participant]`."""
+    effects = rng.standard_normal(shape)
+    for rows, df in tails:
+        effects[..., rows, :] *= np.sqrt((df - 2) / rng.chisquare(df, (*shape[:-2], 1, shape[-1])))
+    return effects
 
 
 class Population(NamedTuple):
@@ -36,10 +56,18 @@ class Population(NamedTuple):
 
     precision: Float[Array, "effect effect ..."]
     log_scale: Float[Array, "..."]  # half the log-determinant of the covariance
+    tails: Sequence[HeavyTails] = ()
 
     def log_density(self, effects: Float[Array, "effect ..."]) -> Float[Array, "..."]:
-        squared_distance = (self.precision * effects[:, None] * effects).sum(axis=(0, 1))
-        return -squared_distance / 2 - self.log_scale - len(effects) * np.log(2 * np.pi) / 2
+        products = self.precision * effects[:, None] * effects
+        total = -products.sum(axis=(0, 1)) / 2 - self.log_scale - len(effects) * np.log(2 * np.pi) / 2
+        # A set with heavy tails is independent of the rest, so its t takes the place of its own normal terms.
+        for rows, df in self.tails:
+            squared_distance, size = products[np.ix_(rows, rows)].sum(axis=(0, 1)), len(rows)
+            constant = math.lgamma((df + size) / 2) - math.lgamma(df / 2) - size / 2 * math.log(df / 2 - 1)
+            student = constant - (df + size) / 2 * namespace(products).log1p(squared_distance / (df - 2))
+            total = total + student + squared_distance / 2
+        return total
 
 
 def _population(sds: Float[Array, "effect ... level"], blocks: Sequence[tuple[np.ndarray, Array]]) -> Population:
@@ -60,13 +88,15 @@ def _population(sds: Float[Array, "effect ... level"], blocks: Sequence[tuple[np
 
 
 def of_participants(
-    blocks: Sequence[Block], factors: Sequence[Array], sds: Float[Array, "effect ... participant"]
+    blocks: Sequence[Block],
+    factors: Sequence[Array],
+    sds: Float[Array, "effect ... participant"],
+    tails: Sequence[HeavyTails] = (),
 ) -> Population:
     """The population of the participants' random effects. `factors` are those of the `blocks`."""
     pairs = zip(blocks, factors, strict=True)
-    return _population(
-        sds, [(np.ravel(each.members), factor) for each, factor in pairs if each.grouping == PARTICIPANT]
-    )
+    own = [(np.ravel(each.members), factor) for each, factor in pairs if each.grouping == PARTICIPANT]
+    return _population(sds, own)._replace(tails=tails)
 
 
 def of_draws(regression: Regression, draws: Draw) -> Population:
@@ -78,7 +108,8 @@ def of_draws(regression: Regression, draws: Draw) -> Population:
         matrix[:, below, above] = matrix[:, above, below] = draws.correlations[:, start : start + len(below)]
         factors.append(np.linalg.cholesky(matrix))
         start += len(below)
-    return of_participants(regression.blocks, factors, draws.sds[:, regression.individual_sd_index].swapaxes(0, 1))
+    sds = draws.sds[:, regression.individual_sd_index].swapaxes(0, 1)
+    return of_participants(regression.blocks, factors, sds, regression.tails)
 
 
 def log_density_of_groupings(

@@ -74,6 +74,13 @@ class Block(NamedTuple):
     members: tuple[tuple[int, ...], ...]
 
 
+class HeavyTails(NamedTuple):
+    """Individual rows whose effects come from one multivariate t: a block's, or a single independent effect."""
+
+    rows: tuple[int, ...]
+    df: float
+
+
 class DesignMatrices(NamedTuple):
     """The design matrices of some design rows. None stands for the trivial case, which compiled code then skips."""
 
@@ -136,6 +143,7 @@ class Regression:
     group_level_sd_index: Int[np.ndarray, " random_effect"]  # each one's place in `sds`
     individual_sd_index: Int[np.ndarray, "random_effect participant"]
     blocks: tuple[Block, ...]
+    tails: tuple[HeavyTails, ...]
 
     @property
     def coefficients(self) -> tuple[Effect, ...]:

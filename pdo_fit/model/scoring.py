@@ -8,7 +8,7 @@ import pandas as pd
 
 from pdo_fit.data.choices import Choices
 from pdo_fit.errors import InputError
-from pdo_fit.likelihood.choice import likelihood_of
+from pdo_fit.likelihood.mixture import likelihood_for
 from pdo_fit.model.given_values import Assigned, assign
 from pdo_fit.model.specification import Specification
 from pdo_fit.pomdp.arrays import is_traced
@@ -45,7 +45,7 @@ def score(
         if name not in constant
     }
 
-    likelihood = likelihood_of(bound, data, table.design_row, list(varying), fixed)
+    likelihood = likelihood_for(bound, data, table.design_row, list(varying), fixed)
     natural = jnp.stack(list(varying.values())) if varying else np.zeros((0, len(owner)))
     likelihood.require_possible(None if is_traced(natural) else natural)
     return likelihood.by_trial_at(natural), np.bincount(likelihood.decisions.trial, minlength=len(data))

@@ -6,12 +6,18 @@ from numbers import Real
 from typing import Any
 
 from pdo_fit.agents.bound import BoundAgent
+from pdo_fit.agents.mixture import latent_shares
 from pdo_fit.errors import InputError, require_known
 from pdo_fit.model import format_1
 from pdo_fit.model.formulas import Formula, TooLargeError, parse_formula
 from pdo_fit.model.priors import as_prior
 
 _PRIORS = ("mean", "effects", "sd")
+_MOST_DF = 1_000
+
+
+class _Unstated(str):
+    """A formula that the user left to its default."""
 
 
 @dataclass(frozen=True)
@@ -24,23 +30,31 @@ class Free:
         effects: The prior of every other coefficient.
         sd: The prior of every standard deviation.
         sd_by: A between-participant factor. Participants' standard deviations then differ by its levels.
+        df: Participants come from Student's t with this many degrees of freedom, such as 4, and not from a normal. An
+            odd person then sways the rest less. It must be above 2, and `sd` is still the standard deviation.
 
     Example:
         >>> beta = pf.Free("1 + drug + (1 + drug|participant)", effects="Normal(0, 0.5)")
         >>> model = pf.Model(pf.tasks.cue_bandit(), parameters={"beta": beta})
     """
 
-    formula: str = "1 + (1|participant)"
+    formula: str = _Unstated("1 + (1|participant)")
     _: KW_ONLY
     mean: Any = None
     effects: Any = None
     sd: Any = None
     sd_by: str | None = None
+    df: float | None = None
 
     def __post_init__(self) -> None:
         if not isinstance(self.formula, str) or not isinstance(self.sd_by, str | None):
             raise InputError('formula and sd_by must be text, such as "1 + (1|participant)" and "group".')
         _require_readable(self.formula)
+        if self.df is not None and not (isinstance(self.df, Real) and 2 < self.df <= _MOST_DF):
+            raise InputError(
+                f"df must be a number above 2 and at most {_MOST_DF:,}, such as 4, but is {self.df!r}. With 2 or fewer "
+                "a population has no standard deviation. For a normal one, leave df out."
+            )
         for role in _PRIORS:
             if (given := getattr(self, role)) is not None:
                 object.__setattr__(self, role, as_prior(given, f"The prior `{role}`"))
@@ -86,6 +100,7 @@ class Specification:
             if isinstance(given, Free):
                 self.parsed(given.formula)
         self.bound.check(self.fixed)
+        self._settle_shares()
         columns = {variable.column for formula in self.formulas.values() for variable in formula.variables}
         if taken := (self.bound.foresight & columns).difference(self.parameters):
             object.__setattr__(self, "bound", replace(self.bound, taken=taken))
@@ -97,6 +112,26 @@ class Specification:
             isinstance(each, list | tuple) for each in self.levels.values()
         ):
             raise InputError('levels must give a list for each column, reference first: drug = ["placebo", "active"].')
+
+    def _settle_shares(self) -> None:
+        """A participant belongs to one component, which shows nothing of odds of their own."""
+        for name in latent_shares(self.bound):
+            if not isinstance(given := self.parameters.get(name), Free):
+                continue
+            if isinstance(given.formula, _Unstated):
+                object.__setattr__(self, "parameters", {**self.parameters, name: replace(given, formula="1")})
+                continue
+            formula = self.parsed(given.formula)
+            if formula.separate or any("participant" in each.grouping for each in formula.varying):
+                raise InputError(
+                    f"{name} cannot vary by participant: in a mixture over participants each person belongs to one "
+                    'component, which says nothing of odds of their own. Use a formula such as "1" or "1 + group", or '
+                    'mix with over = "move".'
+                )
+
+    def estimated(self, name: str) -> Free:
+        """How a parameter is estimated, or would be by default."""
+        return self.free.get(name, Free("1") if name in latent_shares(self.bound) else Free())
 
     @property
     def free(self) -> dict[str, Free]:

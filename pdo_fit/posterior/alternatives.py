@@ -20,7 +20,7 @@ from scipy import stats
 
 from pdo_fit.errors import Finding, InputError, listed
 from pdo_fit.likelihood.base import Likelihood
-from pdo_fit.likelihood.choice import likelihood_of
+from pdo_fit.likelihood.mixture import likelihood_for
 from pdo_fit.model.conditioned import ConditionedModel
 from pdo_fit.model.defaults import link_centres
 from pdo_fit.model.fisher import by_effect
@@ -59,7 +59,9 @@ def alternatives(
 
     A parameter that would make the task too large to solve has an empty `gain`.
     """
-    fixed = [name for name in conditioned.spec.bound.parameters if name not in conditioned.regression.parameters]
+    # Where a mixture's components hold a parameter at different defaults, freeing it would not start from this fit.
+    left_out = {*conditioned.regression.parameters, *conditioned.spec.bound.uneven.difference(conditioned.spec.fixed)}
+    fixed = [name for name in conditioned.spec.bound.parameters if name not in left_out]
     if not fixed:
         return pd.DataFrame(columns=COLUMNS)
     weights = contrast_weights(conditioned)
@@ -110,7 +112,7 @@ def _likelihoods(conditioned: ConditionedModel, fixed: Sequence[str]) -> Iterato
     def with_varying(names: Sequence[str]) -> Likelihood | None:
         spec, regression = conditioned.spec, conditioned.regression
         try:
-            wider = likelihood_of(
+            wider = likelihood_for(
                 spec.bound, conditioned.data, regression.design_row, [*regression.parameters, *names], spec.fixed
             )
         except InputError:  # too many nodes or policies

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from pdo_fit.errors import InputError, listed
-from pdo_fit.likelihood.choice import likelihood_of
+from pdo_fit.likelihood.mixture import likelihood_for
 from pdo_fit.model.conditioned import ConditionedModel
 from pdo_fit.model.defaults import link_centres
 from pdo_fit.model.formulas import Term, Variable
@@ -260,10 +260,10 @@ def find_mimics(conditioned: ConditionedModel) -> dict[str, list[str]]:
     fixed = [name for name in bound.parameters if name not in (*free, "stickiness")]
     who = conditioned.regression.design_rows["who"].to_numpy()[conditioned.regression.design_row]
     try:
-        likelihood = likelihood_of(bound, data, who, free + fixed, conditioned.spec.fixed)
+        likelihood = likelihood_for(bound, data, who, free + fixed, conditioned.spec.fixed)
     except InputError:  # freeing the beliefs makes the graph too large
         fixed = [name for name in fixed if name not in bound.task.compiled.needs(*DYNAMICS)]
-        likelihood = likelihood_of(bound, data, who, free + fixed, conditioned.spec.fixed)
+        likelihood = likelihood_for(bound, data, who, free + fixed, conditioned.spec.fixed)
     names = free + fixed
     _, fisher = generic_information(likelihood, link_centres(conditioned.spec, data.table), who.max() + 1)
     together = [name for name in fixed if name in (*bound.task.compiled.needs("utility"), *bound.habits.values())]

@@ -7,6 +7,7 @@ from contextlib import suppress
 import numpy as np
 import pandas as pd
 
+from pdo_fit.agents.mixture import members_of
 from pdo_fit.agents.utilities import utilities_on
 from pdo_fit.likelihood.base import Solved, summing
 from pdo_fit.model.conditioned import ConditionedModel
@@ -68,7 +69,7 @@ def decompose(
     over, or if the study is past the budget. A `count` of draws is used however long it takes.
     """
     step, likelihood = "Decomposing the objective", conditioned.likelihood
-    if "beta" in conditioned.spec.bound.parameters and not conditioned.spec.bound.rule:
+    if all("beta" in bound.parameters and not bound.rule for _, bound in members_of(conditioned.spec.bound)):
         with suppress(normalisers.TooManyPathsError):
             size = _size(conditioned, draws)
             if count or size * FEWEST_DRAWS <= _MOST_WORK:

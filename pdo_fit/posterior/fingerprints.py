@@ -18,7 +18,7 @@ import pandas as pd
 from pdo_fit.agents.bound import BoundAgent
 from pdo_fit.data.choices import NONE, Choices
 from pdo_fit.likelihood.base import Likelihood
-from pdo_fit.likelihood.choice import likelihood_of
+from pdo_fit.likelihood.mixture import likelihood_for
 from pdo_fit.model.conditioned import ConditionedModel
 from pdo_fit.model.specification import Specification
 from pdo_fit.pomdp.arrays import Values, arguments, evaluate
@@ -70,7 +70,7 @@ def of_design(spec: Specification, tables: Sequence[pd.DataFrame]) -> Fingerprin
         table[f"action_{step}"] = pd.Categorical.from_codes(codes, pd.Index(task.actions)).astype(str)
     for step, codes in enumerate(trials.seen.T):
         table[f"observation_{step}"] = pd.Categorical.from_codes(codes, pd.Index(task.observations)).astype(str)
-    likelihood = likelihood_of(spec.bound, Choices(table), who, list(spec.free), spec.fixed)
+    likelihood = likelihood_for(spec.bound, Choices(table), who, list(spec.free), spec.fixed)
     return {**parts, POLICY: _of_policy(spec.bound, likelihood, np.unique(who))}
 
 

@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 
 from pdo_fit.data.choices import Choices
-from pdo_fit.errors import Finding, check_count
+from pdo_fit.errors import Finding, InputError, check_count
 from pdo_fit.model.conditioned import ConditionedModel
 from pdo_fit.pomdp.task import Task
 from pdo_fit.posterior.result import Result
@@ -47,7 +47,8 @@ class FitTables:
 
         Returns:
             A row for each `participant`, `parameter` and `cell`, which is the level of any within-participant
-            predictors.
+            predictors. In a mixture over participants, `in_use` is the probability that the person's component uses the
+            parameter, and below a half the estimate is left empty.
 
         Example:
             >>> fit = pf.load("fit.nc")  # saved in the example of `Fit`
@@ -56,6 +57,25 @@ class FitTables:
             10
         """
         return self._table("participants")
+
+    def membership(self) -> pd.DataFrame:
+        """For a mixture, the probability that each participant follows each component.
+
+        In a mixture over moves, it is the share of the participant's moves that the component is expected to make.
+
+        Returns:
+            A row for each `participant` and `agent`, which is a component's name, with its `probability`.
+
+        Example:
+            >>> agents = {"planner": {"agent": "pdo"}, "careless": {"agent": "habit"}}
+            >>> model = pf.Model(pf.tasks.cue_bandit(), mixture={"over": "participant", "agents": agents})
+            >>> fit = model.fit("choices.csv", method="map", seed=1, progress=False)  # from the example of `Fit`
+            >>> fit.membership()["agent"].unique().tolist()
+            ['planner', 'careless']
+        """
+        if "membership" not in self._result.tables:
+            raise InputError("Only a mixture has membership. Fit one with Model(..., mixture=...), or with [mixture].")
+        return self._table("membership")
 
     def contrasts(self) -> pd.DataFrame:
         """Each predictor's effect as a ratio or a difference, in numbers and in words, with what could mimic it.
@@ -179,7 +199,7 @@ class FitTables:
 
     @property
     def trustworthy(self) -> bool:
-        """False if the sampler did not converge, or a free parameter is not identified."""
+        """False if the sampler did not converge, or a free parameter or a mixture's component is not identified."""
         return self._result.trustworthy
 
     @property

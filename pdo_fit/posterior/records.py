@@ -4,10 +4,12 @@ from dataclasses import replace
 from typing import Any
 
 from pdo_fit.agents.bound import bind
+from pdo_fit.agents.mixture import BoundMixture
 from pdo_fit.agents.registry import AGENTS, BUILT_IN
 from pdo_fit.data.choices import Choices
 from pdo_fit.errors import InputError
 from pdo_fit.likelihood.format_1 import of_first_trial
+from pdo_fit.model import mixtures
 from pdo_fit.model.conditioned import ConditionedModel, condition_on
 from pdo_fit.model.regression import Regression
 from pdo_fit.model.specification import Free, Specification
@@ -27,7 +29,8 @@ def describe_model(conditioned: ConditionedModel) -> dict[str, Any]:
 def declaration(conditioned: ConditionedModel) -> dict[str, Any]:
     """The task, the model and its priors. Format 1 has its own fingerprints among them."""
     spec, regression, task = conditioned.spec, conditioned.regression, conditioned.spec.bound.task
-    defaults = {name: each.default for name, each in spec.bound.settable.items() if name not in spec.parameters}
+    stated = {*spec.parameters, *spec.bound.uneven}
+    defaults = {name: each.default for name, each in spec.bound.settable.items() if name not in stated}
     codings = regression.codings.items()
     described: dict[str, Any] = {
         "task": {
@@ -58,15 +61,18 @@ def declaration(conditioned: ConditionedModel) -> dict[str, Any]:
             str(variable): {"centre": each.centre, "unit": each.unit} for variable, each in codings if not each.levels
         },
     }
+    if isinstance(spec.bound, BoundMixture):
+        described["model"]["mixture"] = mixtures.as_json(spec.bound, spec.parameters)
     if spec.format_1:
         described["task"]["fingerprint"], described["model"]["fingerprint"] = of_first_trial(conditioned.likelihood)
         described["model"]["format_1"] = True
     return described
 
 
-def _free(free: Free) -> dict[str, str]:
+def _free(free: Free) -> dict[str, Any]:
     priors = {role: prior.exact for role in ("mean", "effects", "sd") if (prior := getattr(free, role))}
-    return {"formula": free.formula, **priors, **({"sd_by": free.sd_by} if free.sd_by else {})}
+    population = {"sd_by": free.sd_by, "df": free.df and float(free.df)}
+    return {"formula": free.formula, **priors, **{name: value for name, value in population.items() if value}}
 
 
 def _priors(regression: Regression) -> list[dict[str, str]]:
@@ -79,9 +85,9 @@ def _priors(regression: Regression) -> list[dict[str, str]]:
 def restore(result: Result, task: Task | None) -> ConditionedModel:
     """The model behind a stored result. A task of the user's own has to be given, and such an agent registered."""
     stored, model = result.about["task"], result.about["model"]
-    if model["agent"] not in AGENTS:
+    if unknown := [agent for agent in _agents(model) if agent not in AGENTS]:
         raise InputError(
-            f"This needs the fit's agent, '{model['agent']}', whose code is not stored. "
+            f"This needs the fit's agent, '{unknown[0]}', whose code is not stored. "
             "Call pdo_fit.register_agent for it first, as you did for the fit."
         )
     if task is None:
@@ -99,9 +105,17 @@ def restore(result: Result, task: Task | None) -> ConditionedModel:
         task = task.with_learning(**stored["learning"])
     parameters = {**model["fixed"], **{name: Free(**free) for name, free in model["free"].items()}}
     format_1 = model.get("format_1", False)
-    bound = bind(task, AGENTS[model["agent"]], format_1)
+    bound = (
+        mixtures.from_json(task, model["mixture"])
+        if "mixture" in model
+        else bind(task, AGENTS[model["agent"]], format_1)
+    )
     spec = Specification(bound, parameters, model["correlate"], model["levels"], format_1)
     return _verified(result, spec, Choices(result.tables["trials"], result.tables["left_out"]))
+
+
+def _agents(model: dict[str, Any]) -> list[str]:
+    return [each["agent"] for each in (model["mixture"]["components"] if "mixture" in model else [model])]
 
 
 def up_to_date(conditioned: ConditionedModel, result: Result) -> ConditionedModel:
@@ -130,8 +144,9 @@ def _verified(result: Result, spec: Specification, data: Choices) -> Conditioned
 
 
 def _not_as_fitted(result: Result, part: str) -> InputError:
-    task, agent = result.about["task"]["name"], result.about["model"]["agent"]
-    if part == fingerprints.POLICY and agent not in BUILT_IN:
+    task = result.about["task"]["name"]
+    agent = "' or '".join(dict.fromkeys(each for each in _agents(result.about["model"]) if each not in BUILT_IN))
+    if part == fingerprints.POLICY and agent:
         message = (
             f"The agent '{agent}' is not the one that was fitted: it now chooses differently in the task '{task}'. "
             "Register it as it was then, with any globals that it or the task reads, or fit again."

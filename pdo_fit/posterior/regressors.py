@@ -25,7 +25,7 @@ def regressors(conditioned: ConditionedModel, draws: Draw, progress: bool = Fals
         if of_trials:
             found = dict(zip(QUANTITIES, of_trials.evaluate(natural)[:, of_trials.place], strict=True))
             # An agent that does not plan has no expected utility, but one of its own signals may bear that name.
-            named |= {"effort": found["effort"]} if conditioned.spec.bound.rule else found
+            named |= {"effort": found["effort"]} if conditioned.spec.bound.rules else found
         if len(named) * n_trials > MOST_ROWS:
             raise TooManyRowsError(
                 f"That is {len(named)} quantities on {n_trials:,} trials, and the limit is {MOST_ROWS:,} rows. Fit "

@@ -93,7 +93,7 @@ class Review:
             findings += alternatives.rival_findings(tables["alternatives"], formulas)
             what_to_free = alternatives.what_to_free(tables["alternatives"])
         if "chance" in tables:
-            findings += chance.chance_findings(tables["chance"])
+            findings += chance.chance_findings(tables["chance"], self.result.about["model"])
         if "misfit" in tables:
             findings += predictive_checks.misfit_findings(tables["misfit"], what_to_free)
         return findings

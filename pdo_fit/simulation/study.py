@@ -1,13 +1,18 @@
 """Simulate a study: choose each participant's true values, and play their trials."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
+from pdo_fit.agents.bound import BoundAgent
+from pdo_fit.agents.mixture import BoundMixture, latent_shares
 from pdo_fit.data.choices import Choices
 from pdo_fit.data.tables.text_column import column_name
+from pdo_fit.errors import InputError, listed, require_known
+from pdo_fit.likelihood.base import pick
 from pdo_fit.model.conditioned import ConditionedModel
 from pdo_fit.model.defaults import link_centres, open_parameters, resolve
 from pdo_fit.model.design_matrices import build_regression
@@ -18,6 +23,8 @@ from pdo_fit.model.specification import Specification
 from pdo_fit.simulation.rollout import play
 from pdo_fit.simulation.schedule import schedule
 
+MEMBER = "agent"  # the column of a table of true values that names each participant's component
+
 
 @dataclass(frozen=True, eq=False)
 class Simulation:
@@ -26,7 +33,7 @@ class Simulation:
     Attributes:
         choices: One row a trial, as a choices file has them.
         truth: Each participant's true values on the natural scale, with a row for each set of covariates that moves
-            them.
+            them. In a mixture over participants, `agent` names the component that each one followed.
 
     Example:
         >>> truth = pd.DataFrame({"participant": ["ann", "bo"], "beta": [0.5, 2.0]})
@@ -44,6 +51,8 @@ def people_of(spec: Specification, truth: pd.DataFrame | None, covariates: pd.Da
     if truth is None:
         return covariates
     rest = truth.drop(columns=list(parameter_columns(spec.bound, truth).values()))
+    if latent_shares(spec.bound):
+        rest = rest.drop(columns=MEMBER, errors="ignore")
     steady = [name for name in rest if name == "participant" or rest.groupby("participant")[name].nunique().max() <= 1]
     people = rest[steady].drop_duplicates("participant")
     if covariates is None:
@@ -91,7 +100,46 @@ class Study:
         # What the model fixes overrides the table, as flags override files.
         table = trials[["participant"]].drop_duplicates(ignore_index=True) if self.truth is None else self.truth
         table = table.assign(**{column_name(name): value for name, value in spec.fixed.items()})
-        return Simulation(play(spec.bound, trials, assign(spec.bound, trials, table), spec.fixed, rng), table)
+        return play_out(spec.bound, trials, assign(spec.bound, trials, table), spec.fixed, table, rng)
+
+
+def play_out(
+    bound: BoundAgent,
+    trials: pd.DataFrame,
+    values: Assigned,
+    fixed: Mapping[str, float],
+    truth: pd.DataFrame,
+    rng: np.random.Generator,
+) -> Simulation:
+    """`truth` has a row for each column of `values`. A mixture over participants first gives each a component."""
+    if isinstance(bound, BoundMixture) and latent_shares(bound):
+        members = _members(bound, values, fixed, truth, rng)
+        others = [k for k, name in enumerate(values.names) if name not in bound.shares]
+        names = [*(values.names[k] for k in others), *bound.shares]
+        values = Assigned(names, np.vstack([values.natural[others], bound.certain_of(members)]), values.design_row)
+        truth = truth.assign(**{MEMBER: np.array(bound.names, object)[members]})
+    return Simulation(play(bound, trials, values, fixed, rng), truth)
+
+
+def _members(
+    bound: BoundMixture, values: Assigned, fixed: Mapping[str, float], truth: pd.DataFrame, rng: np.random.Generator
+) -> np.ndarray:
+    """The component in each row of `truth`: the one that it names, or one drawn by the participant's shares."""
+    who = pd.factorize(truth["participant"])[0]
+    first = np.unique(who, return_index=True)[1]
+    if MEMBER in truth:
+        named = truth[MEMBER].fillna("").astype(str)
+        require_known(named.unique(), bound.names, "component", f"The column {MEMBER} of the table of parameters")
+        chances = np.eye(len(bound.names))[pd.Index(bound.names).get_indexer(named)]
+    else:
+        log_shares = bound.log_shares(bound.complete({**fixed, **dict(zip(values.names, values.natural, strict=True))}))
+        chances = np.exp([np.broadcast_to(each, len(truth)) for each in log_shares]).T
+    if len(torn := truth["participant"][(chances != chances[first[who]]).any(axis=1)].unique()):
+        raise InputError(
+            f"In a mixture over participants each person has one {MEMBER} and one value of each share, but the table "
+            f"of parameters gives several to {listed(torn)}."
+        )
+    return pick(rng, chances[first])[who]
 
 
 def from_draw(
@@ -109,9 +157,8 @@ def from_draw(
     ]
     truth = trials[list(dict.fromkeys(used))].iloc[np.unique(design_row, return_index=True)[1]].reset_index(drop=True)
     truth = truth.assign(**dict(zip(regression.parameters, natural, strict=True)), **spec.fixed)
-    return Simulation(
-        play(spec.bound, trials, Assigned(list(regression.parameters), natural, design_row), spec.fixed, rng), truth
-    )
+    values = Assigned(list(regression.parameters), natural, design_row)
+    return play_out(spec.bound, trials, values, spec.fixed, truth, rng)
 
 
 def from_posterior(

@@ -10,17 +10,17 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
+from pdo_fit.agents.mixture import latent_shares
 from pdo_fit.data.choices import Choices
 from pdo_fit.errors import Finding, InputError, check_count, listed, require_known
-from pdo_fit.likelihood.choice import likelihood_of
+from pdo_fit.likelihood.mixture import likelihood_for
 from pdo_fit.model.design_matrices import build_regression
 from pdo_fit.model.given_values import Assigned, parameter_columns
 from pdo_fit.model.hierarchy import prior_draws
 from pdo_fit.model.identifiability import groups_of, null_space
 from pdo_fit.model.specification import Free, Specification
-from pdo_fit.simulation.rollout import play
 from pdo_fit.simulation.schedule import schedule
-from pdo_fit.simulation.study import Study
+from pdo_fit.simulation.study import Study, play_out
 from pdo_fit.studies.sizes import apportion, length
 
 MAX_CANDIDATES = 200
@@ -74,7 +74,9 @@ def assess(
 
     copies = int(np.clip(_TRIALS // length(design), 10, 1_000))
     trials = schedule(bound.task, design, copies, None, rng)
-    fisher = _information(spec, trials, np.zeros(len(trials), int), link_values, rng)[0] / copies
+    # The copies share their policies, unless each has a component of their own.
+    row = pd.factorize(trials["participant"])[0] if latent_shares(bound) else np.zeros(len(trials), int)
+    fisher = _information(spec, trials, row, link_values.repeat(row.max() + 1, axis=1), rng).sum(axis=0) / copies
     unmeasured = [k for group in groups_of(null_space(fisher)[1]) for k in group]
     variances = np.diag(np.linalg.pinv(fisher, 1e-13, hermitian=True))
     errors = {name: None if k in unmeasured else float(np.sqrt(variances[k])) for k, name in enumerate(point)}
@@ -85,7 +87,8 @@ def assess(
             "values that you expect with --parameters."
         )
         findings.append(Finding("warning", "blind_here", message))
-    if vague := [name for name, error in errors.items() if error and error > bound.parameters[name].spread]:
+    traits = {name: error for name, error in errors.items() if name not in latent_shares(bound)}
+    if vague := [name for name, error in traits.items() if error and error > bound.parameters[name].spread]:
         message = (
             f"The design hardly measures {listed(vague)} in one participant: the expected error is wider than the "
             "default prior. Add trials, or vary the conditions more."
@@ -160,5 +163,6 @@ def _information(
     """`[design_row, parameter, parameter]`, from playing the trials at `[parameter, design_row]`."""
     bound, names = spec.bound, list(spec.free)
     natural = np.stack([bound.parameters[name].link.inverse(row) for name, row in zip(names, link_values, strict=True)])
-    played = Choices(play(bound, trials, Assigned(names, natural, design_row), spec.fixed, rng))
-    return likelihood_of(bound, played, design_row, names, spec.fixed).fisher(link_values)[1]
+    rows = trials[["participant"]].iloc[np.unique(design_row, return_index=True)[1]]
+    played = Choices(play_out(bound, trials, Assigned(names, natural, design_row), spec.fixed, rows, rng).choices)
+    return likelihood_for(bound, played, design_row, names, spec.fixed).fisher(link_values)[1]

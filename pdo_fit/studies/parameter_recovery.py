@@ -7,7 +7,9 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
+from pdo_fit.agents.mixture import latent_shares
 from pdo_fit.data.choices import Choices
+from pdo_fit.data.tables.text_column import column_name
 from pdo_fit.errors import Finding, InputError, check_count
 from pdo_fit.model.conditioned import ConditionedModel
 from pdo_fit.model.defaults import resolve
@@ -15,7 +17,7 @@ from pdo_fit.model.given_values import assign
 from pdo_fit.posterior.fit import Sampler, fit
 from pdo_fit.posterior.result import Result
 from pdo_fit.posterior.summaries import describe, marked
-from pdo_fit.simulation.study import Simulation, Study
+from pdo_fit.simulation.study import MEMBER, Simulation, Study
 from pdo_fit.studies.folder import Key
 from pdo_fit.studies.format_1 import as_begun, require_sound
 from pdo_fit.studies.runner import Runner
@@ -35,7 +37,9 @@ class Scored:
             the 95% intervals. Of the `replicates`, the `untrusted` are scored with the rest, and the `failed` have no
             scores. `min_ess` is the smallest effective sample size in any of them.
         estimates: One row for each replicate, participant and parameter: `true`, `mean`, `sd`, `lower`, `upper`, and
-            the share of the posterior that is `below` the truth.
+            the share of the posterior that is `below` the truth. In a mixture over participants, a person has no row
+            for a parameter that their true `agent` does not use, and `membership` is the fitted probability of that
+            agent. The table then has its mean.
         findings: What the design leaves fixed or confounded, and how many fits failed their checks.
     """
 
@@ -48,7 +52,8 @@ class Scored:
         """Of each `true` parameter with each `recovered` one. A large value between two means that they leak."""
         rows = []
         for cell, part in self.estimates.groupby(CELL):
-            wide = part.assign(row=part.groupby("parameter").cumcount()).set_index(["parameter", "row"])
+            place = ["parameter", "replicate", "participant"]
+            wide = part.assign(row=part.groupby(place).cumcount()).set_index([*place, "row"]).sort_index()
             names = part["parameter"].unique()
             rows += [(*cell, a, b, _correlation(wide["true"][a], wide["mean"][b])) for a in names for b in names]
         return pd.DataFrame(rows, columns=[*CELL, "true", "recovered", "correlation"])
@@ -69,6 +74,8 @@ def recover(
     for cell, each in cells.items():
         own = estimates[(estimates[CELL] == list(cell)).all(axis=1)]
         about = {**dict(zip(CELL, cell, strict=True)), **outcome.tally(*cell), "min_ess": own["min_ess"].min()}
+        if "membership" in own:
+            about["membership"] = own.drop_duplicates(["replicate", "participant"])["membership"].mean()
         rows += [_score(name, own[own["parameter"] == name]) | about for name in each.pilot.regression.parameters]
     findings = list(dict.fromkeys(finding for each in cells.values() for finding in each.pilot.findings))
     findings += outcome.findings("they are scored with the rest")
@@ -116,10 +123,31 @@ def _replicate(
         below = (draws < true).mean(axis=(0, 1))
         tables.append(pd.DataFrame({**rows, "true": true}).join(describe(draws)).assign(below=below))
     ess = min(result.tables[name]["ess_bulk"].min() for name in ("population", "participants"))
-    return pd.concat(tables, ignore_index=True).assign(trusted=result.trustworthy, min_ess=ess)
+    estimates = pd.concat(tables, ignore_index=True)
+    if latent_shares(bound):
+        estimates = _by_component(estimates, study, simulated, conditioned, result)
+    return estimates.assign(trusted=result.trustworthy, min_ess=ess)
+
+
+def _by_component(
+    estimates: pd.DataFrame, study: Study, simulated: Simulation, conditioned: ConditionedModel, result: Result
+) -> pd.DataFrame:
+    """With each participant's true component, and without the values that played no part in the simulation."""
+    components, regression = conditioned.components, conditioned.regression
+    assert components
+    shares = np.isin(regression.parameters, components.bound.shares)
+    used = components.in_use(regression.link_values(result.draws.mean())) | shares
+    if study.truth is not None and MEMBER in study.truth:
+        used &= ~shares | np.isin(list(map(column_name, regression.parameters)), study.truth.columns)
+    members = simulated.truth[["participant", MEMBER]].drop_duplicates("participant")
+    fitted = result.tables["membership"][["participant", MEMBER, "probability"]]
+    estimates = estimates.merge(members.merge(fitted).rename(columns={"probability": "membership"}))
+    component = pd.Index(components.bound.names).get_indexer(estimates[MEMBER])
+    return estimates[used[component, pd.Index(regression.parameters).get_indexer(estimates["parameter"])]]
 
 
 def _correlation(one: pd.Series, other: pd.Series) -> float:
+    one, other = one.align(other, join="inner")
     return one.corr(other) if min(one.nunique(), other.nunique()) > 1 else np.nan
 
 

@@ -14,7 +14,7 @@ from pdo_fit.model.design_matrices import build_regression
 from pdo_fit.model.formulas import parse_formula
 from pdo_fit.model.population import draw_standard_effects, from_standard
 from pdo_fit.model.regression import PARTICIPANT, Draw, Regression, StandardDeviation
-from pdo_fit.model.specification import Free, Specification
+from pdo_fit.model.specification import Specification
 from pdo_fit.simulation.study import Simulation, Study, from_draw
 from pdo_fit.studies.sizes import resized
 
@@ -59,7 +59,7 @@ class Scenario:
         coefficients[self.place] = self.size
         spreads = np.array([self.assumed[_name(each)] for each in regression.sds])
         factors = [np.eye(len(block.members)) for block in regression.blocks]
-        effects = draw_standard_effects(rng, regression.individual_sd_index.shape)
+        effects = draw_standard_effects(rng, regression.individual_sd_index.shape, regression.tails)
         return from_standard(regression, coefficients, effects[:0], spreads, factors, np.zeros(0), effects)
 
     def simulate(self, rng: np.random.Generator) -> tuple[Simulation, Draw]:
@@ -89,7 +89,7 @@ def scenario(study: Study, effect: str, within: bool, spreads: Mapping[str, floa
     if bad := [name for name, value in spreads.items() if not (isinstance(value, int | float) and 0 < value < np.inf)]:
         raise InputError(f"The spread of {bad[0]} must be a number above 0, not {spreads[bad[0]]!r}.")
 
-    free, bare = spec.free.get(parameter, Free()), _without_levels(term)
+    free, bare = spec.estimated(parameter), _without_levels(term)
     added = parse_formula(f"1 + {bare}", "The effect's term")
     own = [variable.column for variable in added.variables]
     if set(added.terms[-1]) not in map(set, spec.parsed(free.formula).terms):
