@@ -19,13 +19,14 @@ from pdo_fit.planning.belief_graph import Graph
 from pdo_fit.planning.belief_mdp import BeliefMDP
 from pdo_fit.pomdp.arrays import Values
 from pdo_fit.pomdp.parameters import Array, Parameter
-from pdo_fit.pomdp.task import Task
+from pdo_fit.pomdp.task import Task, for_planners
 
 if TYPE_CHECKING:
     from pdo_fit.agents.bound import BoundAgent, Play
     from pdo_fit.agents.learners.scan import TrialPosterior
 
 BETA = Parameter(1.0, "positive", spread=1.5)
+RATE = Parameter(0.3, "probability", spread=1.5)
 CURIOSITY = Parameter(1.0, spread=1.5)
 MOST_ENTRIES = 64  # of a learned array or a state, past which its entries are not listed as regressors
 
@@ -61,6 +62,7 @@ class Assumptions(NamedTuple):
     dynamics: dict[str, Array]
     belief: Float[Array, "state batch"] | None  # in place of the dynamics' `initial`
     recent_choices: Float[Array, "step action batch"] | None  # what `stickiness` multiplies
+    payoff: Float[Array, "action state batch"] | None = None  # the mean that it expects, which adds to the utility
 
 
 class TaskLearner(Learner, ABC):
@@ -100,6 +102,10 @@ class Agent(Learner, ABC):
     free_if_identified: tuple[str, ...] = ()
     options: Mapping[str, int] = field(default_factory=dict)
 
+    def settled(self, task: Task) -> Task:
+        """The task as this agent plays it. An agent that cannot play it raises an `InputError`."""
+        return task
+
     @abstractmethod
     def plan(self, state: Any, mdp: BeliefMDP, bound: "BoundAgent", graph: Graph, values: Values) -> Plan:
         """The policy at every decision node, before lapses. A `state` of None stands for the first trial."""
@@ -114,6 +120,9 @@ class Planner(Agent):
 
     solve: Callable[[BeliefMDP, Values], Plan]
     looks_ahead: bool = field(default=True, kw_only=True)
+
+    def settled(self, task: Task) -> Task:
+        return for_planners(task) if self.looks_ahead else task
 
     def plan(self, state: None, mdp: BeliefMDP, bound: "BoundAgent", graph: Graph, values: Values) -> Plan:
         return self.solve(mdp, values)

@@ -16,6 +16,7 @@ from pdo_fit.planning.belief_mdp import BeliefMDP, Step
 from pdo_fit.planning.limits import is_infinite
 from pdo_fit.pomdp.arrays import Values, arguments, call
 from pdo_fit.pomdp.parameters import Array, Parameter
+from pdo_fit.pomdp.task import Task
 
 _OF_STEP: dict[str, Callable[[Step], Array]] = {
     "utility": lambda step: step.utility,
@@ -74,6 +75,7 @@ def register_learner(
     parameters: Mapping[str, Parameter],
     free: Sequence[str] | None = None,
     signals: Callable[..., Mapping[str, Array]] | None = None,
+    needs: Callable[[Task], str | None] | None = None,
 ) -> None:
     """Add an agent that does not plan. It carries a state from trial to trial, and chooses with `pi ∝ pi0 exp logits`.
 
@@ -88,6 +90,7 @@ def register_learner(
         parameters: Its parameters besides the habits, `stickiness` and `lapse`.
         free: Those that a fit estimates unless told otherwise. By default, all of `parameters`.
         signals: Takes what `update` takes, and returns named numbers for `Fit.regressors`.
+        needs: Takes a task, and returns what the agent needs that the task lacks, such as "two actions", or None.
 
     Example:
         >>> pf.register_learner(
@@ -100,8 +103,10 @@ def register_learner(
         >>> round(pf.solve(pf.tasks.tmaze(horizon=1), "delta").probabilities()["left"], 3)
         0.25
     """
-    rule = Rule(start, update, logits, signals)
-    functions = {role: each for role, each in rule._asdict().items() if role != "signals" or signals}
+    rule = Rule(start, update, logits, signals, needs)
+    functions = {
+        role: each for role, each in rule._asdict().items() if each is not None or role not in Rule._field_defaults
+    }
     taken = [argument for offered in OFFERED.values() for argument in offered]
     free = _checked(name, parameters, list(parameters) if free is None else free, taken, functions)
     AGENTS[name] = RuleBased(name, dict(parameters), rule, free=free)
@@ -112,7 +117,9 @@ def _checked(
 ) -> tuple[str, ...]:
     """Refuse a faulty declaration, and return the names of the free parameters."""
     if not isinstance(name, str) or not name.isidentifier() or name in BUILT_IN:
-        raise InputError(f"An agent cannot be called {name!r}. Use letters and underscores, and no built-in's name.")
+        raise InputError(
+            f"An agent cannot be called {name!r}. Use letters and underscores, and none of {listed(BUILT_IN)}."
+        )
     if wrong := [each for each, p in own.items() if not isinstance(p, Parameter) or isinstance(p.default, str)]:
         raise InputError(f"Declare {listed(wrong)} as pdo_fit.Parameter(default, support), with a number as default.")
     taken = (*reserved, "stickiness", "lapse", "participant")

@@ -10,13 +10,12 @@ from jaxtyping import Bool, Float
 
 from pdo_fit.planning.belief_graph import Graph, Level
 from pdo_fit.planning.belief_mdp import ByNode
+from pdo_fit.planning.forward_backward import FEW_STEPS
 from pdo_fit.planning.numerics import namespace, stack
 from pdo_fit.pomdp.arrays import Values, arguments, is_traced
 from pdo_fit.pomdp.compiled import Context
 from pdo_fit.pomdp.parameters import Array
 from pdo_fit.pomdp.task import Task
-
-_FEW_STEPS = 4
 
 
 def by_node(rule: Any, levels: Sequence[Level], compute: Callable[[Context], Array]) -> list[ByNode]:
@@ -30,7 +29,7 @@ def by_node(rule: Any, levels: Sequence[Level], compute: Callable[[Context], Arr
         }
         places = {view: place for place, view in enumerate(dict.fromkeys(views.values()))}
         distinct = None
-        if len(places) > _FEW_STEPS and asked == ["step"]:
+        if len(places) > FEW_STEPS and asked == ["step"]:
             distinct = _for_all_steps(compute, [view.step for view in places])
         which = np.array([places[views[context]] for context in level.contexts])
         by_level.append(ByNode([once(view) for view in places] if distinct is None else distinct, which))

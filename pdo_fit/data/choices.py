@@ -118,6 +118,16 @@ class Choices:
         return f"{self._origin['file'].iloc[row]}, line {self._origin['line'].iloc[row]}"
 
 
+def payoff_columns(task: Task) -> list[str]:
+    """One for each move, if the task has payoffs."""
+    return [] if task.payoff is None else [f"payoff_{step}" for step in range(1, task.horizon + 1)]
+
+
+def payoffs_in(table: pd.DataFrame, task: Task) -> np.ndarray | None:
+    """`[trial, step]`, with NaN where none is recorded. None if the task has no payoffs."""
+    return None if task.payoff is None else table.reindex(columns=payoff_columns(task)).to_numpy(float)
+
+
 def places_in(data: Choices, moved: Choices) -> np.ndarray | slice:
     """Where each trial of `data` stands in `moved`, which holds the same trials, perhaps in another order."""
     if data._origin is None or moved._origin is None or data._origin is moved._origin:

@@ -12,6 +12,8 @@ from pdo_fit.errors import listed
 from pdo_fit.pomdp.task import Task
 
 _FEW = 5  # a session or a file with fewer trials may lose half of them by chance
+_MANY = 100  # choices, among which every option would be tried
+_OUTCOMES = ("outcome", "reward", "feedback", "result", "payoff", "correct")
 
 
 def check_missed(rows: Rows, who: Mapping[str, TextColumn], missed: np.ndarray, problems: Problems) -> None:
@@ -37,6 +39,17 @@ def check_missed(rows: Rows, who: Mapping[str, TextColumn], missed: np.ndarray, 
         )
 
 
+def check_unchosen(actions: np.ndarray, task: Task, problems: Problems) -> None:
+    """Where the options are only numbered, one that nobody ever takes is a sign that the experiment had fewer."""
+    counts = np.bincount(actions[actions >= 0], minlength=len(task.actions))
+    if all(map(str.isdigit, task.actions)) and task.compiled.origin and not counts[-1] and counts.sum() >= _MANY:
+        problems.warn(
+            "never_chosen",
+            f"None of {counts.sum():,} choices is {task.actions[-1]}, the last of the task's {len(counts)} options. If "
+            "the experiment had fewer, set their number, as in --set arms=2.",
+        )
+
+
 def settle_outcomes(rows: Rows, people: TextColumn, checked: Checked, task: Task, problems: Problems) -> None:
     """Where a file or a participant has no trial's last outcome, fill them in if all are certain, or record a doubt."""
     last = (checked.actions != NONE).sum(axis=1)
@@ -55,10 +68,28 @@ def settle_outcomes(rows: Rows, people: TextColumn, checked: Checked, task: Task
     lost_alone = uncertain & ~lost & nowhere(uncertain & ~blank, people.codes)
     if not (lost | lost_alone).any():
         return
-    places = [rows.files[file] for file in np.unique(rows.file[lost])]
-    places += [f"participant {quoted(name)}" for name in people.texts[np.unique(people.codes[lost_alone])]]
     column = "observation" if task.horizon == 1 else f"observation_{last[lost | lost_alone].max()}"
     header = _likely_column(rows.take(lost | lost_alone), task)
+    _doubt_outcomes(rows, people, lost, lost_alone, column, header, problems)
+
+
+def check_payoffs(rows: Rows, people: TextColumn, made: np.ndarray, payoffs: np.ndarray, problems: Problems) -> None:
+    """Record a doubt where a file or a participant has moves and no payoffs. Both arrays are `[trial, step]`."""
+    played, paid = made.any(axis=1), (made & ~np.isnan(payoffs)).any(axis=1)
+    lost = played & (np.bincount(rows.file, paid) == 0)[rows.file]
+    lost_alone = played & ~lost & (np.bincount(people.codes, paid) == 0)[people.codes]
+    if (lost | lost_alone).any():
+        named = [header for name, (header, _) in rows.columns.items() if any(word in name for word in _OUTCOMES)]
+        column = "payoff" if made.shape[1] == 1 else f"payoff_{made.shape[1]}"
+        _doubt_outcomes(rows, people, lost, lost_alone, column, [*named, "your column"][0], problems)
+
+
+def _doubt_outcomes(
+    rows: Rows, people: TextColumn, lost: np.ndarray, alone: np.ndarray, column: str, header: str, problems: Problems
+) -> None:
+    """For the trials of whole files that are `lost`, and those of participants `alone`."""
+    places = [rows.files[file] for file in np.unique(rows.file[lost])]
+    places += [f"participant {quoted(name)}" for name in people.texts[np.unique(people.codes[alone])]]
     problems.doubt(
         "outcomes",
         f"{listed(places, 4)}: no trial's outcome was read, as {column} is absent or empty. Fill it in, or name your "
@@ -75,6 +106,6 @@ def _likely_column(rows: Rows, task: Task) -> str:
         if texts and name not in ("participant", "session", "trial", *task.conditions):
             if labels.issuperset(map(code, texts)):
                 by_content.append(header)
-            if any(word in name for word in ("outcome", "reward", "feedback", "result", "payoff", "correct")):
+            if any(word in name for word in _OUTCOMES):
                 by_name.append(header)
     return [*(header for header in by_name if header in by_content), *by_content, *by_name, "your column"][0]

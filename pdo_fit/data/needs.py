@@ -50,10 +50,13 @@ class Needs(NamedTuple):
         if bound.rule:
             outcomes = bool({"observations", "utilities"} & set(arguments(bound.rule.update)))
         else:
-            outcomes = bool(task.compiled.carries_state or task.compiled.counts) and bound.agent.name != "habit"
+            outcomes = bool(task.compiled.carries_state or task.compiled.counts or task.payoff is not None)
+            outcomes &= bound.agent.name != "habit"
         matters = {
             "order": bound.learns or not (isinstance(stickiness, Real) and stickiness == 0),
-            "sessions": bound.learns and (task.learning is None or task.learning.across_sessions),
+            "sessions": bound.learns
+            and not task.starts_afresh
+            and (task.learning is None or task.learning.across_sessions),
             "outcomes": outcomes,
         }
         formulas = " ".join(f"{each.formula} {each.sd_by}" for each in parameters.values() if hasattr(each, "formula"))

@@ -8,14 +8,15 @@ import numpy as np
 import pandas as pd
 
 from pdo_fit.data import gaps, identity, validation
-from pdo_fit.data.choices import MISSED, Choices, Encoded
+from pdo_fit.data.choices import MISSED, Choices, Encoded, payoff_columns
 from pdo_fit.data.design import covariate, join
 from pdo_fit.data.order import Ordering, check_not_sorted
 from pdo_fit.data.tables.column_map import ColumnMap, theirs
+from pdo_fit.data.tables.from_row import columns_for, translated
 from pdo_fit.data.tables.labels import relabel
 from pdo_fit.data.tables.reshape import Places, gather
 from pdo_fit.data.tables.rows import Problems, Rows, identities, quoted
-from pdo_fit.data.tables.sources import Source, read_rows
+from pdo_fit.data.tables.sources import Read, Source, read_rows
 from pdo_fit.data.tables.text_column import TextColumn, groups, is_empty, natural, spelling
 from pdo_fit.data.validation import constants, read_condition, refuse_mirrors
 from pdo_fit.errors import InputError, listed
@@ -79,7 +80,7 @@ def checked_against(data: Choices | Source, task: Task) -> Choices:
     """Trials that this very task can produce. `Choices` are as played, so they keep their order."""
     if not isinstance(data, Choices):
         return read_choices(data, task)
-    if data._task is task:
+    if data._task and data._task.compiled.without_learning is task.compiled.without_learning:
         return data
     checked = _read(data.table, task, replace(ColumnMap.of(task), usual={}), {}, None, as_played=True)
     return replace(data, table=checked.table, _task=task, _encoded=checked._encoded)
@@ -98,6 +99,8 @@ def _read(
     read = read_rows(source, task, column_map, fixed, problems)
     left_out = [(path.stem, f"the file {path.name} {why}", 0) for path, why in read.passed_over]
     every_row = relabel(_kept(read.rows, column_map, left_out, problems), column_map, problems)
+    if read.row_function:
+        every_row = translated(every_row, read.row_function, column_map, problems)
     trials, places = gather(every_row, task, column_map, problems)
     rows, people = trials.rows, places.keys["participant"]
     values = {
@@ -108,16 +111,21 @@ def _read(
         if name in rows or name in given
     }
     checked = validation.check(trials, values, task, problems)
+    validation.refuse_unfinished(trials, checked, read.last_moves, task, problems)
     refuse_mirrors(rows, values, checked.actions, checked.observations, task, problems)
     problems.stop()
 
+    made = checked.actions[:, 1:] >= 0
     left_out += _count(people, checked.missed, MISSED)
     if len(trials.source) < len(every_row):
         stepless = np.isnan(every_row["step"].numbers())
         left_out += _count(identities(every_row), stepless, "rows with no step belong to no trial")
     if not as_played:
         gaps.check_missed(rows, places.keys, checked.missed, problems)
+        gaps.check_unchosen(checked.actions, task, problems)
         gaps.settle_outcomes(rows, people, checked, task, problems)
+        if trials.payoffs is not None:
+            gaps.check_payoffs(rows, people, made, trials.payoffs[:, 1 : task.horizon + 1], problems)
         if places.number is None:
             identity.check_capitals(every_row["participant"], problems)
         identity.check_names(rows, places.keys, places.number, places.counter, problems)
@@ -135,7 +143,11 @@ def _read(
     table |= {name: covariate(name, rows[name].take(order), problems) for name in rows.columns if name not in table}
     encoded = _encode(checked.actions[order], checked.observations[order], task)
     moves = {name: each.column for name, each in encoded.items()}
-    moves |= {
+    paid = {}
+    if trials.payoffs is not None:
+        recorded = np.where(made, trials.payoffs[:, 1 : task.horizon + 1], np.nan)[order]
+        paid = dict(zip(payoff_columns(task), recorded.T, strict=True))
+    moves |= paid | {
         f"forced_{step}": (trials.forced[:, step] & (checked.actions[:, step] >= 0))[order]
         for step in range(1, task.horizon + 1)
     }
@@ -143,7 +155,7 @@ def _read(
     if not as_played and (places.number is None or len(rows.files) > 1):
         own_making = ["participant", "trial"] if places.number is None else ["participant"]
         facts = {name: column for name, column in table.items() if name not in own_making}
-        facts |= {name: each.codes for name, each in encoded.items()}
+        facts |= {name: each.codes for name, each in encoded.items()} | paid
         identity.check_copies(facts, people, file, rows.files, problems)
     if places.number is None and places.counter is None:
         check_not_sorted(people, encoded["action_1"].codes, problems)
@@ -151,7 +163,7 @@ def _read(
         join(table, people, each, task, column_map, problems)
     problems.stop()
 
-    columns = _columns(read.columns, column_map, problems)
+    columns = _columns(read, column_map, problems)
     reasons = pd.DataFrame(
         sorted(left_out, key=lambda row: natural(row[0])), columns=["participant", "reason", "trials"]
     )
@@ -198,15 +210,17 @@ def _place_columns(places: Places, categories: Mapping[str, pd.Categorical], ord
     return table | {"trial": _whole(places.number[order])}
 
 
-def _columns(read: Sequence[tuple[str, str]], column_map: ColumnMap, problems: Problems) -> tuple[tuple[str, str], ...]:
+def _columns(read: Read, column_map: ColumnMap, problems: Problems) -> tuple[tuple[str, str], ...]:
     """What each of the user's columns was read as. Those that took one of our names are noted."""
     roles = {theirs(header): "[keep]" for header in column_map.keep}
     for place, move in enumerate(column_map.moves, 1):
         roles |= {theirs(move[kind]): f"{kind} of move {place}" for kind in move if kind != "skip"}
-    special = {header for header, name in read if name in roles}
-    of_moves = {header for header, name in read if roles.get(name, "[keep]") != "[keep]"}
+    if read.row_function:
+        roles |= dict.fromkeys(columns_for(read.row_function, [name for _, name in read.columns]) or (), "the moves")
+    special = {header for header, name in read.columns if name in roles}
+    of_moves = {header for header, name in read.columns if roles.get(name, "[keep]") != "[keep]"}
     columns = []
-    for header, name in read:
+    for header, name in read.columns:
         if name in roles or (name in column_map.ours and header not in of_moves):
             columns.append((header, roles.get(name, name)))
         elif header not in special:
@@ -215,7 +229,7 @@ def _columns(read: Sequence[tuple[str, str]], column_map: ColumnMap, problems: P
         f"{header} as {name}"
         for header, name in dict.fromkeys(columns)
         if spelling(header) not in ("", spelling(name), spelling(name.removesuffix("_1")))
-        and not name.startswith(("covariate ", "["))
+        and not name.startswith(("covariate ", "[", "the moves"))
     ]
     if renamed:
         problems.note("columns", f"The reader took {listed(renamed, 40)}.")

@@ -1,6 +1,6 @@
 """Check trials against the task: their conditions, and that its world can produce each, by forward filtering."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from enum import IntEnum
 from typing import Any, NamedTuple
 
@@ -129,6 +129,9 @@ def _walk(task: Task, paths: Paths, batch: np.ndarray, which: np.ndarray, condit
         if not going.any():
             break
         action, seen = paths.actions[batch, step], paths.observations[batch, step]
+        if task.compiled.world_changes and 1 < step <= task.horizon:
+            now = task.compiled.dynamics(values, world=True, step=step - 1)
+            moves, shows = Support(now["transition"]), Support(now["observation"])
         if step:
             offered = _offered(task, contexts, values, sets)[context, :, which]
             over = ~offered.any(axis=1)
@@ -205,6 +208,20 @@ def _explain(trials: Trials, trial: int, paths: Paths, path: int, values: Mappin
     return f"{cell}, but {cause} cannot give {task.observations[observations[step]]}{after}{given}."
 
 
+def refuse_unfinished(
+    trials: Trials, checked: Checked, last_moves: Sequence[int], task: Task, problems: Problems
+) -> None:
+    """A file's columns may stop short of the horizon, at `last_moves`, provided that no trial goes on past them."""
+    last = np.array(last_moves)[trials.rows.file]
+    unfinished = checked.missed & ((checked.actions >= 0).sum(axis=1) == last)
+    problems.at(
+        unfinished,
+        lambda row: f"{trials.rows.where(row)}: the trial goes on, but there is no column action_{last[row] + 1}.",
+        f"The task's horizon is {task.horizon} moves. Name your columns under [columns], or list them under [[moves]]. "
+        "If the response was missed, add empty columns for that move.",
+    )
+
+
 def constants(conditions: Any, task: Task) -> dict[str, float]:
     """The checked `conditions` argument of `read_choices`."""
     if conditions is None:
@@ -224,9 +241,7 @@ def constants(conditions: Any, task: Task) -> dict[str, float]:
 def read_condition(rows: Rows, name: str, task: Task, constant: float | None, problems: Problems) -> np.ndarray:
     """A condition's column, with NaN wherever a problem was found."""
     condition, cells = task.conditions[name], rows[name]
-    values = cells.numbers()
-    if condition.support == "binary":
-        values = np.where(np.isnan(values), cells.truths(), values)
+    values = cells.numbers_or_truths() if condition.support == "binary" else cells.numbers()
     if constant is not None:
         values[cells.empty()] = constant
     problems.at(np.isnan(values), lambda row: not_a_number(rows, row, name))

@@ -33,7 +33,10 @@ def forced_moves(table: pd.DataFrame, horizon: int) -> np.ndarray:
 def runs_of(task: Task, table: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
     """The trials as a grid `[place in the run, run]`, and whether each entry is real. A short run repeats its last."""
     whole = task.learning is None or task.learning.across_sessions
-    starts = np.flatnonzero(~follows_on(table[["participant"]] if whole else table))
+    follows = follows_on(table[["participant"]] if whole and not task.starts_afresh else table)
+    if task.starts_afresh in table:
+        follows = follows & (table[task.starts_afresh].diff() == 0).to_numpy()
+    starts = np.flatnonzero(~follows)
     lengths = np.diff(starts, append=len(table))
     place = np.arange(lengths.max())[:, None]
     return starts + np.minimum(place, lengths - 1), place < lengths

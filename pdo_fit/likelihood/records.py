@@ -3,7 +3,7 @@
 import numpy as np
 
 from pdo_fit.agents.learners.scan import TrialData
-from pdo_fit.data.choices import NONE, Choices
+from pdo_fit.data.choices import NONE, Choices, payoffs_in
 from pdo_fit.errors import InputError
 from pdo_fit.likelihood.grouping import forced_moves
 from pdo_fit.likelihood.policies import PolicyFn
@@ -13,20 +13,34 @@ RULED_OUT = "cannot happen in the agent's own model"
 
 
 def record_of(
-    actions: np.ndarray, forced: np.ndarray, seen: np.ndarray, nodes: np.ndarray, trials: np.ndarray, real: np.ndarray
+    actions: np.ndarray,
+    forced: np.ndarray,
+    seen: np.ndarray,
+    nodes: np.ndarray,
+    payoffs: np.ndarray | None,
+    trials: np.ndarray,
+    real: np.ndarray,
 ) -> TrialData:
-    """From arrays `[trial, step]`, the record of `trials`. One that is not `real` counts as missed."""
+    """From arrays `[trial, step]`, the record of `trials`. One that is not `real` counts as missed.
+
+    A blank payoff is 0, except at a trial's last move, whose outcome was then not recorded.
+    """
     moved = actions[:, 0] != NONE
+    if payoffs is not None:
+        is_last = np.diff(actions != NONE, append=False, axis=1)
+        seen = np.hstack([seen[:, :1], np.where(is_last & np.isnan(payoffs), NONE, seen[:, 1:])])
+        payoffs = np.where(seen[:, 1:] == NONE, 0.0, np.nan_to_num(payoffs))
     missed = ~(real & moved[trials])
     rows = np.where(missed, moved.argmax(), trials)
     arrays = actions, np.where(forced, NONE, actions), seen, np.where(actions == NONE, NONE, nodes)
     steps_first = (np.moveaxis(array[rows], -1, 0).astype(np.int32) for array in arrays)
-    return TrialData._make([*steps_first, missed])
+    return TrialData._make([*steps_first, missed, None if payoffs is None else np.moveaxis(payoffs[rows], -1, 0)])
 
 
 def record_for(policy_fn: PolicyFn, data: Choices, trials: np.ndarray, real: np.ndarray) -> TrialData:
     actions, seen = moves_of(policy_fn, data)
-    return record_of(actions, forced_moves(data.table, actions.shape[1]), seen, nodes_of(policy_fn, data), trials, real)
+    forced, payoffs = forced_moves(data.table, actions.shape[1]), payoffs_in(data.table, policy_fn.bound.task)
+    return record_of(actions, forced, seen, nodes_of(policy_fn, data), payoffs, trials, real)
 
 
 def moves_of(policy_fn: PolicyFn, data: Choices) -> tuple[np.ndarray, np.ndarray]:

@@ -1,14 +1,18 @@
 """What a finished trial says about its hidden states: the forward-backward algorithm, with a last axis over trials."""
 
-from collections.abc import Mapping
-from typing import NamedTuple
+from collections.abc import Callable, Mapping
+from operator import itemgetter
+from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Float
 
 from pdo_fit.planning.numerics import contract, normalised
 from pdo_fit.pomdp.parameters import Array
+
+FEW_STEPS = 4  # up to this many, code that is unrolled over a trial's steps runs fastest, and is quick to compile
 
 
 class Moves(NamedTuple):
@@ -20,51 +24,77 @@ class Moves(NamedTuple):
 
 
 class Smoothed(NamedTuple):
-    """Beliefs are `[state, batch]`. The first entry of `predicted` and `filtered` is for the first observation."""
+    """The first step of `predicted`, `filtered` and `evidence` is for the first observation."""
 
-    predicted: list[Array]  # before each observation
-    filtered: list[Array]  # after it
-    evidence: list[Array]  # its probability, [batch]
-    pairs: list[Array]  # for each move, `P(s, s' | the whole trial)`
+    predicted: Float[Array, "step+1 state batch"]  # the belief before each observation
+    filtered: Float[Array, "step+1 state batch"]  # and after it
+    evidence: Float[Array, "step+1 batch"]  # its probability
+    pairs: Float[Array, "step state next_state batch"]  # `P(s, s' | the whole trial)`
 
     def counts(self, name: str, moves: Moves) -> Array:
         """How often the trial is expected to have used each entry of `initial`, `transition` or `observation`."""
         if name == "initial":
             return self.pairs[0].sum(axis=1)
-        steps = zip(self.pairs, moves.actions, moves.observations, strict=True)
         if name == "transition":
-            return sum(action[:, None, None] * pair * seen.sum(axis=0) for pair, action, seen in steps)
-        return sum(action[:, None, None] * pair.sum(axis=0)[:, None] * seen for pair, action, seen in steps)
+            return contract("ka,kst->ast", moves.actions * moves.observations.sum(axis=1, keepdims=True), self.pairs)
+        return contract("kat,ko->ato", self.arrivals(moves), moves.observations)
+
+    def arrivals(self, moves: Moves) -> Float[Array, "step action next_state batch"]:
+        """The probability that each move took an action, and ended in a state."""
+        return moves.actions[:, :, None] * self.pairs.sum(axis=1)[:, None]
+
+
+def over_steps(update: Callable[[Any, Any], tuple[Any, Any]], carry: Any, steps: Any, reverse: bool = False) -> Any:
+    """What `jax.lax.scan` stacks. A few steps are unrolled, which runs faster."""
+    length = len(jax.tree.leaves(steps)[0])
+    if length > FEW_STEPS:
+        return jax.lax.scan(update, carry, steps, reverse=reverse)[1]
+    kept: list[Any] = [None] * length
+    for step in reversed(range(length)) if reverse else range(length):
+        carry, kept[step] = update(carry, jax.tree.map(itemgetter(step), steps))
+    return jax.tree.map(lambda *each: jnp.stack(each), *kept)
 
 
 def smooth(dynamics: Mapping[str, Array], moves: Moves) -> Smoothed:
     """An observation that the model rules out has an `evidence` of 0, and leaves the belief as it was."""
-    predicted, filtered, evidence, weights = [], [], [], []
-
-    def observe(belief: Array, chance: Array) -> None:
-        total = (belief * chance).sum(axis=0)
-        predicted.append(belief)
-        evidence.append(total)
-        filtered.append(jnp.where(total > 0, normalised(belief * chance, axis=0), belief))
-
-    initial = dynamics["initial"]
+    n_states, batch = len(dynamics["initial"]), moves.actions.shape[-1]
+    initial = jnp.broadcast_to(dynamics["initial"], (n_states, batch))
+    first = initial, initial, jnp.ones(batch)
     if "first_observation" in dynamics:
-        observe(initial, _chance(dynamics["first_observation"], moves.first_observation))
-    else:
-        predicted, filtered, evidence = [initial], [initial], [np.ones(1)]
-    for action, seen in zip(moves.actions, moves.observations, strict=True):
-        stayed = (1 - action.sum(axis=0)) * np.eye(len(initial))[..., None]
-        transition = contract("a,ast->st", action, dynamics["transition"]) + stayed
-        chance = contract("ao,ato->t", action[:, None] * seen, dynamics["observation"]) + (1 - seen.sum(axis=0))
-        weights.append(transition * chance)
-        observe(contract("s,st->t", filtered[-1], transition), chance)
+        first = _observe(initial, _chance(dynamics["first_observation"], moves.first_observation))
 
-    pairs: list[Array] = []
-    later = np.ones((len(initial), 1))
-    for belief, weight in zip(filtered[-2::-1], weights[::-1], strict=True):
-        pairs.insert(0, normalised(belief[:, None] * weight * later, axis=(0, 1)))
-        later = normalised((weight * later).sum(axis=1), axis=0)
+    made = moves.actions[:, :, None] * moves.observations[:, None]
+    chances = contract("kao,ato->kt", made, dynamics["observation"]) + (1 - moves.observations.sum(axis=1))[:, None]
+
+    def transition(action: Array) -> Array:
+        stayed = (1 - action.sum(axis=0)) * np.eye(n_states)[..., None]
+        return contract("a,ast->st", action, dynamics["transition"]) + stayed
+
+    def forward(belief: Array, move: tuple[Array, Array]) -> tuple[Array, tuple[Array, Array, Array]]:
+        found = _observe(contract("s,st->t", belief, transition(move[0])), move[1])
+        return found[1], found
+
+    def backward(later: Array, move: tuple[Array, Array, Array]) -> tuple[Array, Array]:
+        action, chance, belief = move
+        weight = transition(action) * chance * later
+        return normalised(weight.sum(axis=1), axis=0), normalised(belief[:, None] * weight, axis=(0, 1))
+
+    # With one state there is nothing to infer, and so no loop over the moves.
+    certain = jnp.ones(chances.shape)
+    rest = (
+        (certain, certain, chances[:, 0]) if n_states == 1 else over_steps(forward, first[1], (moves.actions, chances))
+    )
+    predicted, filtered, evidence = (jnp.concatenate([a[None], b]) for a, b in zip(first, rest, strict=True))
+    if n_states == 1:
+        return Smoothed(predicted, filtered, evidence, certain[:, None] * (evidence > 0).all(axis=0))
+    pairs = over_steps(backward, jnp.ones(initial.shape), (moves.actions, chances, filtered[:-1]), reverse=True)
     return Smoothed(predicted, filtered, evidence, pairs)
+
+
+def _observe(belief: Array, chance: Array) -> tuple[Array, Array, Array]:
+    """The belief before and after an observation, and its probability."""
+    total = (belief * chance).sum(axis=0)
+    return belief, jnp.where(total > 0, normalised(belief * chance, axis=0), belief), total
 
 
 def _chance(observation: Array, seen: Array) -> Array:

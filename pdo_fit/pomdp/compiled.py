@@ -81,6 +81,8 @@ class CompiledTask:
         require_known(self.task.believed, [*DYNAMICS, "between"], "believed array")
         validation.declarations(self.task)
         validation.shapes(self.task)
+        if self.task.payoff is not None:
+            self.payoff(self.complete({}), 0, 0.5, 0.0)
         for world in (True, False):
             validation.distributions(self.dynamics(self.complete({}), world, (*DYNAMICS, "between")))
 
@@ -114,8 +116,24 @@ class CompiledTask:
 
     @property
     def counts(self) -> Mapping[str, np.ndarray]:
-        """The starting counts of each array that is learned."""
-        return self.task.learning.counts if self.task.learning else {}
+        """The starting counts of each probability array that is learned."""
+        counts = self.task.learning.counts if self.task.learning else {}
+        return {name: start for name, start in counts.items() if name != "payoff"}
+
+    @property
+    def payoff_counts(self) -> np.ndarray | None:
+        """`[action, state]`: the starting counts of the mean payoffs, if those are learned."""
+        return self.task.learning.counts.get("payoff") if self.task.learning else None
+
+    @property
+    def row_functions(self) -> list[Callable[..., Mapping[str, Any]]]:
+        """The task's `from_row`."""
+        return [self.task.from_row] if callable(self.task.from_row) else list(self.task.from_row)
+
+    @property
+    def world_changes(self) -> bool:
+        """Whether the world's arrays differ from one move of a trial to the next."""
+        return any("step" in arguments(source) for source in (self.task.transition, self.task.observation))
 
     @property
     def carries_state(self) -> bool:
@@ -144,10 +162,18 @@ class CompiledTask:
         needs = self.needs(*names)
         return {*needs, *(default for name in needs if isinstance(default := self.quantities[name].default, str))}
 
-    def dynamics(self, values: Values, world: bool = False, names: Sequence[str] = DYNAMICS) -> dict[str, Array]:
-        """The world's probability arrays, or the agent's."""
-        sources = {name: self.source(name, world) for name in names}
-        return {name: arrays.evaluate(source, values) for name, source in sources.items() if source is not None}
+    def dynamics(
+        self, values: Values, world: bool = False, names: Sequence[str] = DYNAMICS, step: int = 0
+    ) -> dict[str, Array]:
+        """The agent's probability arrays, or the world's after `step` moves."""
+        sources = {name: source for name in names if (source := self.source(name, world)) is not None}
+        return {name: arrays.evaluate(source, values, {"step": step}) for name, source in sources.items()}
+
+    def payoff(self, values: Values, step: int, uniform: Array, normal: Array) -> Array:
+        """`[a, s', o, batch]`: what the world pays after `step` moves, for some random numbers."""
+        drawn = arrays.evaluate(self.task.payoff, {**values, "uniform": uniform, "normal": normal}, {"step": step})
+        validation.payoff(self.task, drawn)
+        return drawn
 
     def utility(self, context: Context, values: Values) -> Array:
         """`[a, s, s', o, batch]`, where any axis may have length 1."""

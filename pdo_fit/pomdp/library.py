@@ -1,18 +1,19 @@
 """The decorator by which a built-in task registers itself."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import lru_cache, wraps
 from numbers import Real
 from typing import Any, Literal, get_args, get_origin
 
 import numpy as np
 
-from pdo_fit.errors import InputError, require_known
+from pdo_fit.errors import InputError, check_count, require_known
 from pdo_fit.pomdp.compiled import Origin
 from pdo_fit.pomdp.task import Task, with_origin
 
 TASKS: dict[str, Callable[..., Task]] = {}
+MOST_LABELS = 100
 
 
 def built_in_task(build: Callable[..., Task]) -> Callable[..., Task]:
@@ -54,3 +55,18 @@ def _checked(option: inspect.Parameter, value: Any) -> Any:
         raise InputError(f"{option.name} must be {kind}, not {value!r}.")
     # A stored fit holds the options as JSON, which has no NumPy numbers.
     return value.item() if isinstance(value, np.generic) else value
+
+
+def numbered(count: int, option: str, least: int = 2) -> list[str]:
+    """The labels "1", "2", … of as many things as an option asks for."""
+    check_count(option, count, least)
+    if count > MOST_LABELS:
+        raise InputError(f"{option} may be up to {MOST_LABELS}, not {count}.")
+    return [str(number) for number in range(1, count + 1)]
+
+
+def meaning(column: str, cell: Any, codes: Mapping[int, str]) -> str | None:
+    """For a `from_row` function: the label of a cell's code, or None if the cell is empty."""
+    if cell is not None and cell not in codes:
+        raise InputError(f"{column} must be {' or '.join(map(str, codes))}.")
+    return codes.get(cell)

@@ -15,6 +15,8 @@ from pdo_fit.pomdp.from_pymdp import Dependencies, flatten
 from pdo_fit.pomdp.learning import Learning, learning_for
 from pdo_fit.pomdp.parameters import Array, Condition, Parameter
 
+RowFunction = Callable[..., Mapping[str, Any]]
+
 
 @dataclass(frozen=True, eq=False, kw_only=True, repr=False)
 class Task:
@@ -35,13 +37,16 @@ class Task:
         transition: `[a, s, s']`.
         observation: `[a, s', o]`.
         utility: `[a, s', o]`, or `[a, s, s', o]`. An axis of length 1 stands for "whichever".
+        payoff: If moves bring a recorded number, which adds to their utility and which agents have to learn: how the
+            world draws it, as `[a, s', o]`. The function may also name `step`, and the random numbers `uniform` and
+            `normal`. The data hold it in `payoff_1`, `payoff_2`, ….
         first_observation: `[s, o]`, if something is seen before the first move. Its action in a history is `None`.
         between: `[s, s']`, if the state persists: from the end of one trial to the start of the next.
         states: The hidden states' names, for outputs.
         parameters: The participant's traits, by name.
         conditions: The trial's settings, by name.
         believed: The agent's own `initial`, `first_observation`, `transition`, `observation` or `between`, where they
-            differ.
+            differ. If it has its own `transition` or `observation`, the world's may name `step`.
         available: Returns the names on offer, or a dict from each name to whether the conditions offer it. The trial
             ends where nothing is on offer.
         ends: Whether the trial stops after a move. It may name that move's `action` and `observation`, and conditions,
@@ -50,6 +55,10 @@ class Task:
         prior_policy: Returns a log-weight for each action, in place of the habits.
         aliases: Other spellings of labels, such as `{"center": "centre"}`.
         columns: What files of this task usually call our columns, such as `{"action_1": ["choice", "response"]}`.
+        from_row: A function, or several, that names a file's columns and returns ours for one row, as a dict. The
+            first whose columns the file has is used.
+        planners_learn: What a planner is not told and so learns: `state` or `counts`, as in `with_learning`.
+        starts_afresh: A condition, such as a block's number. Wherever it changes, every agent forgets all.
         name: What outputs call the task.
         settings: Conditions held constant. See `with_settings`.
         learning: What carries over between trials. See `with_learning`.
@@ -71,6 +80,7 @@ class Task:
     transition: Any
     observation: Any
     utility: Any
+    payoff: Any = None
     first_observation: Any = None
     between: Any = None
     states: Sequence[str] = ()
@@ -83,6 +93,9 @@ class Task:
     prior_policy: Callable[..., Any] | None = None
     aliases: Mapping[str, str] = field(default_factory=dict)
     columns: Mapping[str, str | Sequence[str]] = field(default_factory=dict)
+    from_row: RowFunction | Sequence[RowFunction] = ()
+    planners_learn: Mapping[str, Any] = field(default_factory=dict)
+    starts_afresh: str | None = None
     name: str = "custom"
     settings: Mapping[str, float] = field(default_factory=dict)
     learning: Learning | None = None
@@ -94,7 +107,7 @@ class Task:
         if shapes := shapes_of(conditions):
             object.__setattr__(self, "conditions", conditions)
             object.__setattr__(self, "believed", {n: given_arrays(each, shapes) for n, each in self.believed.items()})
-            for name in (*DYNAMICS, "between", "utility", "available", "ends", "prior_policy"):
+            for name in (*DYNAMICS, "between", "utility", "payoff", "available", "ends", "prior_policy"):
                 object.__setattr__(self, name, given_arrays(getattr(self, name), shapes))
         self.compiled.check()
 
@@ -236,7 +249,8 @@ class Task:
             state: The agent expects the hidden state to persist, or with probability `hazard` to be redrawn.
             counts: For `initial`, `transition` or `observation`, the rows that are learned by Dirichlet counts: True
                 for all, a list of actions, or starting counts in the array's shape, with 0 throughout a known row.
-                This adds `prior_count`, which scales the starting counts, `count_increment` and `forgetting`.
+                This adds `prior_count`, which scales the starting counts, `count_increment` and `forgetting`. The
+                mean `payoff` of each `[a, s']` is learned in the same way.
             habit: `stickiness` draws the habit towards a running mean of past choices, which moves at `habit_rate`.
             across_sessions: If False, each session starts afresh, as each participant does.
 
@@ -275,6 +289,18 @@ def _with_learning(task: Task, described: str) -> Task:
     learner = with_origin(replace(task, learning=learning_for(task, **json.loads(described))), task.compiled.origin)
     learner.compiled.without_learning = task.compiled.without_learning
     return learner
+
+
+@cache
+def for_planners(task: Task) -> Task:
+    """The task with what a planner has to learn in it, beside any learning that was asked for."""
+    asked = task.learning.as_json if task.learning else {}
+    needed = {"payoff": True} if task.payoff is not None else {}
+    counts = {**needed, **task.planners_learn.get("counts", {}), **asked.get("counts", {})}
+    state = task.planners_learn.get("state", False) or asked.get("state", False)
+    if counts.keys() == asked.get("counts", {}).keys() and state == asked.get("state", False):
+        return task
+    return task.with_learning(**asked | {"state": state, "counts": counts})
 
 
 def _made_again(origin: Origin, settings: dict[str, float], learning: dict[str, Any] | None) -> Task:

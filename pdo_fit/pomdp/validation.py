@@ -1,5 +1,6 @@
 """Refuse a task that is not a POMDP, in its author's terms."""
 
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -11,6 +12,8 @@ from pdo_fit.pomdp.arrays import arguments, evaluate
 from pdo_fit.pomdp.parameters import Array, Condition, Parameter
 
 MAX_HORIZON = 500
+PAYOFF_COLUMN = re.compile(r"payoff(_\d+)?")
+_RANDOM = ("uniform", "normal")
 _CONTEXT = {"step": 0, "memory": None, "history": ()}
 _RESERVED = {*_CONTEXT, "action", "observation", "participant", "session", "trial", "repeats"}
 _AXES = {
@@ -50,9 +53,20 @@ def declarations(task: Any) -> None:
         "available": [*task.conditions, *context],
         "ends": ["action", "observation", *task.conditions, *context],
     }
+    allowed["payoff"] = [*task.conditions, "step", *_RANDOM]
     for name, known in allowed.items():
-        for source in (getattr(task, name), task.believed.get(name)):
-            require_known(arguments(source), known, "argument", f"The task's {name}")
+        only_the_worlds = name in ("transition", "observation") and name in task.believed
+        require_known(arguments(task.believed.get(name)), known, "argument", f"The task's {name}")
+        known = [*known, "step"] if only_the_worlds else known
+        require_known(arguments(getattr(task, name)), known, "argument", f"The task's {name}")
+    clash = {name for name in task.compiled.quantities if name in _RANDOM or PAYOFF_COLUMN.fullmatch(name)}
+    if clash and task.payoff is not None:
+        raise InputError(f"In a task with payoffs, the name {listed(sorted(clash))} has another meaning. Rename it.")
+    if not all(map(callable, task.compiled.row_functions)):
+        raise InputError("from_row must be a function of a file's columns, or a list of such functions.")
+    require_known(task.planners_learn, ["state", "counts"], "key", "The task's planners_learn")
+    if task.starts_afresh is not None:
+        require_known([task.starts_afresh], task.conditions, "condition", "The task's starts_afresh")
     if "first_observation" in task.believed and task.first_observation is None:
         raise InputError("The agent believes in a first_observation, but the task has none. Add it to the task.")
 
@@ -66,7 +80,7 @@ def shapes(task: Any) -> None:
     for name, axes in _AXES.items():
         wanted = tuple(sizes[axis] for axis in axes)
         for source in (getattr(task, name), task.believed.get(name)):
-            if source is not None and (shape := evaluate(source, values).shape[:-1]) != wanted:
+            if source is not None and (shape := evaluate(source, values, {"step": 0}).shape[:-1]) != wanted:
                 raise InputError(f"{name} must have the axes [{', '.join(axes)}], so the shape {wanted}, not {shape}.")
 
 
@@ -80,6 +94,18 @@ def utility(task: Any, array: Array) -> None:
         )
     if isinstance(array, np.ndarray) and not np.isfinite(array).all():
         raise InputError("utility must be finite. To forbid an action, leave it out of `available`.")
+
+
+def payoff(task: Any, array: np.ndarray) -> None:
+    """Drawn payoffs, with a last axis over the batch, fit the task's axes."""
+    wanted = (len(task.actions), task.compiled.n_states, len(task.observations))
+    if array.ndim != 4 or any(size not in (1, full) for size, full in zip(array.shape, wanted, strict=False)):
+        raise InputError(
+            f"payoff must have the axes [action, state, observation], so the shape {wanted}, not {array.shape[:-1]}. "
+            "An axis may also have length 1."
+        )
+    if not np.isfinite(array).all():
+        raise InputError("payoff must be finite.")
 
 
 def _faulty_rows(array: Array) -> Array:

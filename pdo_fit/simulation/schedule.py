@@ -27,8 +27,9 @@ def schedule(
     if people is not None:
         trials = trials.merge(people[["participant", *people.columns.difference(trials.columns, sort=False)]])
     order = trials["trial"] if "trial" in trials else rng.random(len(trials))
+    blocks = [trials[task.starts_afresh]] if task.starts_afresh in trials and "trial" not in trials else []
     trials = trials.iloc[
-        np.lexsort([order, session_order(trials), pd.factorize(trials["participant"])[0]])
+        np.lexsort([order, *blocks, session_order(trials), pd.factorize(trials["participant"])[0]])
     ].reset_index(drop=True)
     if "trial" not in trials:
         trials["trial"] = trials.groupby("participant").cumcount() + 1
@@ -36,7 +37,7 @@ def schedule(
     stated = {
         name: task.compiled.complete({})[name]
         for name, each in task.conditions.items()
-        if each.required or name in task.settings
+        if each.required or name in task.settings or name in task.compiled.needs("payoff", world=True)
     }
     trials = trials.assign(**{name: value for name, value in stated.items() if name not in trials})
     leading = [name for name in ("participant", "session", "trial") if name in trials]

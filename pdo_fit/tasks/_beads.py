@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from pdo_fit.pomdp.guide import GUIDES, Guide, crossed, planners
 from pdo_fit.pomdp.library import built_in_task
 from pdo_fit.pomdp.parameters import Array, Condition, Parameter
 from pdo_fit.pomdp.task import Task
@@ -60,3 +61,9 @@ def beads(most_draws: int = 20) -> Task:
         available=lambda step: {"draw": step < most_draws, "choose_blue": True, "choose_red": True},
         ends=lambda action: action != "draw",
     )
+
+
+GUIDES["beads"] = Guide(
+    agents=planners(beta=5.0, habit_choose_blue=-1.0, habit_choose_red=-1.0),
+    design=crossed(15, ratio=[0.6, 0.85], draw_cost=[0.01, 0.05]),
+)

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from pdo_fit.pomdp.guide import GUIDES, Guide, crossed, planners
 from pdo_fit.pomdp.library import built_in_task
 from pdo_fit.pomdp.parameters import Array, Condition
 from pdo_fit.pomdp.task import Task
@@ -43,3 +44,9 @@ def cue_bandit() -> Task:
         utility=lambda cue_cost: [[[0, -cue_cost, -cue_cost, *_PAYOUTS]]],
         available=_available,
     )
+
+
+GUIDES["cue_bandit"] = Guide(
+    agents=planners(beta=0.7, habit_ask=0.3, habit_risky=0.0),
+    design=crossed(20, cue_cost=[0.0, 1.0, 2.0], can_ask=[0, 1]),
+)

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from pdo_fit.pomdp.guide import GUIDES, Guide, crossed, planners
 from pdo_fit.pomdp.library import built_in_task
 from pdo_fit.pomdp.parameters import Array, Condition, Parameter
 from pdo_fit.pomdp.task import Task
@@ -59,3 +60,9 @@ def observe_or_bet(rounds: int = 50) -> Task:
         believed={"transition": _transition},
         utility=_utility,
     )
+
+
+GUIDES["observe_or_bet"] = Guide(
+    agents=planners(beta=4.0, habit_bet_blue=0.3, habit_bet_red=0.3),
+    design=crossed(2, control=[0.25, 0.5, 0.75, 1.0]),
+)

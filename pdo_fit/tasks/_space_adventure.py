@@ -1,7 +1,9 @@
 """The Space Adventure of Steffen, Marković and colleagues (2023, Scientific Reports). The state is the planet."""
 
 import numpy as np
+import pandas as pd
 
+from pdo_fit.pomdp.guide import GUIDES, Guide, planners
 from pdo_fit.pomdp.library import built_in_task
 from pdo_fit.pomdp.parameters import Array, Condition, Parameter
 from pdo_fit.pomdp.task import Task
@@ -67,3 +69,15 @@ def space_adventure() -> Task:
         utility=_utility,
         ends=lambda step, steps: step >= steps,
     )
+
+
+def _design(task: Task, rng: np.random.Generator) -> pd.DataFrame:
+    columns = {f"planet_{number}": rng.choice([-20, -10, 0, 10, 20], 100) for number in range(1, 7)}
+    columns |= {"steps": np.repeat([2, 3], 50), "high_noise": np.tile([0, 1], 50)}
+    return pd.DataFrame(columns).drop(columns=list(task.settings)).assign(repeats=1)
+
+
+GUIDES["space_adventure"] = Guide(
+    agents=planners(beta=0.2, habit_jump=-0.3),
+    design=_design,
+)

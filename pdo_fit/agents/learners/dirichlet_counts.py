@@ -35,7 +35,7 @@ class DirichletCounts(TaskLearner):
         return bool(task.compiled.counts)
 
     def parameters(self, task: Task) -> Mapping[str, Parameter]:
-        return {**COUNTS, "forgetting": Parameter(0.0, "probability")}
+        return count_parameters(task)
 
     def start(self, bound: "BoundAgent", graph: Graph, values: Values, batch: int) -> Added:
         starts = bound.task.compiled.counts
@@ -68,6 +68,13 @@ class DirichletCounts(TaskLearner):
                     labels = ", ".join(axis[i] for axis, i in zip(axes[name], index, strict=True))
                     before[f"{name}[{labels}]"] = means[name][tuple(index)]
         return before, after
+
+
+def count_parameters(task: Task) -> dict[str, Parameter]:
+    """Those of everything that is learned by counting."""
+    if task.learning and task.learning.by_design:
+        return {**COUNTS, "forgetting": Parameter(0.0, "probability", typical=0.2, spread=1.5)}
+    return {**COUNTS, "forgetting": Parameter(0.0, "probability")}
 
 
 def at_mean(dynamics: Mapping[str, Array], added: Added | None, task: Task, values: Values) -> dict[str, Array]:

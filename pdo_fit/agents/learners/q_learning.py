@@ -3,17 +3,11 @@
 import jax.numpy as jnp
 
 from pdo_fit.agents.adapters import Rule, RuleBased
-from pdo_fit.agents.base import BETA
+from pdo_fit.agents.base import BETA, RATE
+from pdo_fit.agents.learners.values import by_value, initial_values
+from pdo_fit.planning.forward_backward import over_steps
 from pdo_fit.planning.numerics import NEVER
 from pdo_fit.pomdp.parameters import Array, Parameter
-
-
-def _start(available: Array, initial_value: Array) -> Array:
-    return jnp.full(available.shape, initial_value)
-
-
-def _logits(state: Array, node: int, beta: Array) -> Array:
-    return beta * state[node]
 
 
 def _errors(
@@ -21,10 +15,13 @@ def _errors(
 ) -> Array:
     """For each move, its λ-return less its value."""
     best = (nodes * jnp.where(available, state, NEVER).max(axis=1)).sum(axis=1)
-    targets = [utilities[-1]]
-    for step in reversed(range(len(nodes) - 1)):
-        targets.insert(0, utilities[step] + (1 - eligibility) * best[step + 1] + eligibility * targets[0])
-    return jnp.stack(targets) - (nodes[:, :, None] * actions[:, None] * state).sum(axis=(1, 2))
+
+    def back(ahead: Array, move: tuple[Array, Array]) -> tuple[Array, Array]:
+        target = move[0] + ahead
+        return (1 - eligibility) * move[1] + eligibility * target, target
+
+    targets = over_steps(back, jnp.zeros(()), (utilities, best), reverse=True)
+    return targets - (nodes[:, :, None] * actions[:, None] * state).sum(axis=(1, 2))
 
 
 def _update(
@@ -53,10 +50,10 @@ AGENT = RuleBased(
     "q_learning",
     {
         "beta": BETA,
-        "learning_rate": Parameter(0.3, "probability", spread=1.5),
+        "learning_rate": RATE,
         "eligibility": Parameter(1.0, "probability", typical=0.5),
         "initial_value": Parameter(0.0),
     },
-    Rule(_start, _update, _logits, _signals),
+    Rule(initial_values, _update, by_value, _signals),
     free=("beta", "learning_rate"),
 )

@@ -1,6 +1,6 @@
 """The loop over trials. Learning depends on the recorded moves and not on the policy, so it runs before planning."""
 
-from functools import partial
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import jax
@@ -11,10 +11,10 @@ from jaxtyping import Bool, Float, Int
 from pdo_fit.agents.base import Learner
 from pdo_fit.agents.bound import BoundAgent, Play
 from pdo_fit.agents.learners.state import TASK_LEARNERS, LearnerState, assumptions
-from pdo_fit.agents.utilities import utilities_on
+from pdo_fit.agents.utilities import by_node
 from pdo_fit.planning.backward_induction import effort
 from pdo_fit.planning.belief_graph import Graph
-from pdo_fit.planning.forward_backward import Moves, smooth
+from pdo_fit.planning.forward_backward import Moves, Smoothed, smooth
 from pdo_fit.planning.numerics import one_hot
 from pdo_fit.pomdp.arrays import Values
 from pdo_fit.pomdp.parameters import Array
@@ -31,10 +31,11 @@ class TrialData(NamedTuple):
     seen: Int[Array, "step+1 batch"]
     nodes: Int[Array, "step batch"]
     missed: Bool[Array, " batch"]
+    payoffs: Float[Array, "step batch"] | None = None  # if the task has them, with 0 for nothing
 
     def flat(self) -> "TrialData":
         """With a batch of several axes made one."""
-        return TrialData._make(leaf.reshape(*leaf.shape[: leaf.ndim - self.missed.ndim], -1) for leaf in self)
+        return jax.tree.map(lambda leaf: leaf.reshape(*leaf.shape[: leaf.ndim - self.missed.ndim], -1), self)
 
 
 class TrialPosterior:
@@ -47,21 +48,25 @@ class TrialPosterior:
         self.bound, self.graph, self.values, self.memory, self.record = bound, graph, values, memory, record
         seen = one_hot(record.seen, len(task.observations))
         self.moves = Moves(seen[0], one_hot(record.actions, len(task.actions)), seen[1:])
-        self.smoothed = smooth(assumptions(task, values, memory).dynamics, self.moves)
+
+    @cached_property
+    def smoothed(self) -> Smoothed:
+        return smooth(assumptions(self.bound.task, self.values, self.memory).dynamics, self.moves)
 
     def utilities(self) -> Float[Array, "step batch"]:
-        """What each move earned; where that depends on the hidden state, in expectation."""
-        received = []
-        for step, by_node in enumerate(utilities_on(self.bound.task, self.graph, self.values)):
-            action, seen = self.moves.actions[step], self.moves.observations[step]
-            utility = by_node.stacked()
-            if len(utility) > 1:
-                node = one_hot(self.record.nodes[step] - self.graph.offsets[step], len(utility))
-                utility = (node[:, None, None, None, None] * utility).sum(axis=0)[None]
-            utility = (utility[0] * action[:, None, None, None] * seen).sum(axis=(0, 3))
-            hidden = utility.shape[:2] != (1, 1)
-            received.append((utility * self.smoothed.pairs[step]).sum(axis=(0, 1)) if hidden else utility[0, 0])
-        return jnp.pad(jnp.stack(received), ((0, len(self.moves.actions) - len(received)), (0, 0)))
+        """What each move earned, with its payoff; where that depends on the hidden state, in expectation."""
+        task, label = self.bound.task, self.graph.context_label
+        contexts = self.graph.one_of_each(label)
+        (by_context,) = by_node(task.utility, [contexts], lambda context: task.compiled.utility(context, self.values))
+        utility = by_context.table()  # [distinct, action, state, next state, observation, batch]
+        if len(utility) > 1:
+            which = jnp.asarray(by_context.which[label])[self.record.nodes]
+            utility = jnp.take_along_axis(utility, which[:, None, None, None, None], axis=0)
+        made = self.moves.actions[:, :, None, None, None] * self.moves.observations[:, None, None, None]
+        utility = (utility * made).sum(axis=(1, 4))
+        is_hidden = utility.shape[1:3] != (1, 1)
+        earned = (utility * self.smoothed.pairs).sum(axis=(1, 2)) if is_hidden else utility[:, 0, 0]
+        return earned if self.record.payoffs is None else earned + self.record.payoffs
 
     def learned(self) -> LearnerState:
         """The state for the next trial. A missed trial teaches nothing, but the world moves on during it."""
@@ -104,5 +109,5 @@ def recall(bound: BoundAgent, graph: Graph, values: Values, record: TrialData) -
         return TrialPosterior(bound, graph, {**constants, **trial[0]}, memory, trial[1]).learned(), memory
 
     start = fresh(bound, graph, constants | {name: value[0] for name, value in by_trial.items()}, n_runs)
-    _, memories = jax.lax.scan(step, start, (by_trial, TrialData(*(jnp.moveaxis(leaf, -2, 0) for leaf in record))))
+    _, memories = jax.lax.scan(step, start, (by_trial, jax.tree.map(lambda leaf: jnp.moveaxis(leaf, -2, 0), record)))
     return jax.tree.map(lambda leaf: jnp.moveaxis(leaf, 0, -2).reshape(*leaf.shape[1:-1], -1), memories)

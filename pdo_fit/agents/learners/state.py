@@ -8,13 +8,14 @@ import numpy as np
 from pdo_fit.agents.base import Assumptions, TaskLearner
 from pdo_fit.agents.learners.choice_kernel import ChoiceKernel
 from pdo_fit.agents.learners.dirichlet_counts import DirichletCounts, learned_rows, with_rows
+from pdo_fit.agents.learners.payoff_means import PayoffMeans
 from pdo_fit.agents.learners.state_belief import StateBelief
 from pdo_fit.pomdp.arrays import Values
 from pdo_fit.pomdp.parameters import Array
 from pdo_fit.pomdp.task import Task
 
 # Their parameters come in this order, which stored fits rely on.
-TASK_LEARNERS = (StateBelief(), DirichletCounts(), ChoiceKernel())
+TASK_LEARNERS = (StateBelief(), DirichletCounts(), ChoiceKernel(), PayoffMeans())
 
 LearnerState = dict[str, Any]  # the state of each learner in use, by its key
 

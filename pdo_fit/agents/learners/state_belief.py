@@ -53,10 +53,10 @@ class StateBelief(TaskLearner):
         before = {}
         if len(names) <= MOST_ENTRIES:
             before = {f"belief[{name}]": smoothed.predicted[0][s] for s, name in enumerate(names)}
-        beliefs = zip(smoothed.filtered, smoothed.predicted, strict=True)
+        new, old = smoothed.filtered, smoothed.predicted
         return before, {
-            "surprise": -sum(map(jnp.log, smoothed.evidence)),
-            "information_gain": sum((new * (safe_log(new) - safe_log(old))).sum(axis=0) for new, old in beliefs),
+            "surprise": -jnp.log(smoothed.evidence).sum(axis=0),
+            "information_gain": (new * (safe_log(new) - safe_log(old))).sum(axis=(0, 1)),
         }
 
 

@@ -99,6 +99,10 @@ def _step(state: _Beliefs, model: Named, values: Named, action: Array, seen: Arr
     return _Beliefs(jnp.where(action.any(), belief, state.belief), added)
 
 
+def _needs(task: Task) -> str | None:
+    return None if task.payoff is None else "a task whose utilities are known, with no payoffs to learn"
+
+
 def _start(model: Named) -> _Beliefs:
     return _Beliefs(model["initial"], jnp.zeros_like(model["transition"]))
 
@@ -173,6 +177,6 @@ def _signals(
 AGENT = RuleBased(
     "variational",
     {"beta": BETA, "curiosity": CURIOSITY, "novelty": CURIOSITY, "optimism": Parameter(0.0), **COUNTS},
-    Rule(_start, _update, _logits, _signals),
+    Rule(_start, _update, _logits, _signals, _needs),
     free_if_identified=("curiosity", "novelty"),
 )

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from pdo_fit.data.choices import payoff_columns
 from pdo_fit.data.tables.grid import Sheet
 from pdo_fit.data.tables.rows import Problems, SourceColumn, toml
 from pdo_fit.data.tables.text_column import as_text, code, column_name, spelling
@@ -144,12 +145,14 @@ class ColumnMap:
         ours = ["participant", "session", "trial", *task.conditions, *steps, "step", "action", "observation", "forced"]
         if task.first_observation is not None:
             ours.append("observation_0")
+        if task.payoff is not None:
+            ours += [*payoff_columns(task), "payoff"]
         mapped = _columns(_table(columns, "[columns]", problems), ours, problems)
         kept = {
             str(name): _codes(value, f"[keep] {name}", problems)
             for name, value in _table(keep, "[keep]", problems).items()
         }
-        listed_moves = _moves(moves, problems)
+        listed_moves = _moves(moves, task, problems)
         # Either may use our name for a column that `columns` maps.
         for header in [*kept, *(move[key] for move in listed_moves for key in move if key != "skip")]:
             mapped[theirs(header)] = mapped.get(header, header)
@@ -221,13 +224,13 @@ def _labels(labels: Mapping[Any, Any], task: Task, problems: Problems) -> dict[s
     return tables
 
 
-def _moves(moves: Any, problems: Problems) -> list[dict[str, Any]]:
+def _moves(moves: Any, task: Task, problems: Problems) -> list[dict[str, Any]]:
     if moves is None:
         return []
     if not isinstance(moves, Sequence) or not all(isinstance(move, Mapping) for move in moves):
         problems.add(f"[[moves]] must be a list of tables, each with an action and an observation, not {moves!r}.")
         return []
-    keys = ["action", "observation", "forced", "skip"]
+    keys = ["action", "observation", "forced", *([] if task.payoff is None else ["payoff"]), "skip"]
     checked = []
     for place, move in enumerate(moves, 1):
         where = f"[[moves]] number {place}"
@@ -238,6 +241,6 @@ def _moves(moves: Any, problems: Problems) -> list[dict[str, Any]]:
                 problems.add(f"{where}: {key} must be the name of one of your columns, not {value!r}.")
         if "action" not in move:
             problems.add(f'{where} needs action = "the name of your column".')
-        named = {key: str(move[key]) for key in keys[:3] if key in move}
+        named = {key: str(move[key]) for key in keys[:-1] if key in move}
         checked.append({**named, "skip": _codes(move.get("skip", []), f"{where}: skip", problems)})
     return checked

@@ -13,7 +13,7 @@ from pdo_fit.pomdp.task import Task
 
 SKIP = -2  # a move of `[[moves]]` that was left out, so that the next takes its place
 UNKNOWN = -3
-_MISSED = ("none", "miss", "missed", "missing", "timeout", "no_response")
+NO_RESPONSE = ("none", "miss", "missed", "missing", "timeout", "no_response")
 
 
 def decode(
@@ -39,7 +39,7 @@ def decode(
                     problems.add(f"{where}: the code {quoted(each)} stands for both {found[each]} and {label}.")
                 given[each] = meanings[code(label)]
     given |= dict.fromkeys(map(code, skip), SKIP)
-    known = dict.fromkeys(_MISSED, NONE) | own | given
+    known = dict.fromkeys(NO_RESPONSE, NONE) | own | given
     # Where numerals are codes for labels, one that is left out must not pass for the label that it happens to spell.
     if any(each.isdigit() and own.get(each, place) != place for each, place in given.items()):
         known = {each: place for each, place in known.items() if each in given or place not in given.values()}

@@ -8,11 +8,11 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from pdo_fit.data.choices import NONE
+from pdo_fit.data.choices import NONE, payoff_columns
 from pdo_fit.data.order import Counter, find_blocks, find_counter
 from pdo_fit.data.tables.column_map import MOVE_COLUMN, ColumnMap, theirs
 from pdo_fit.data.tables.labels import SKIP, UNKNOWN, decode, report_unknown
-from pdo_fit.data.tables.rows import Problems, Rows, SourceColumn, flags, names, numbers, quoted
+from pdo_fit.data.tables.rows import Problems, Rows, SourceColumn, flags, names, numbers, payoffs, quoted
 from pdo_fit.data.tables.text_column import TextColumn, groups
 from pdo_fit.pomdp.task import Task
 from pdo_fit.pomdp.validation import MAX_HORIZON
@@ -57,7 +57,7 @@ def _read_steps(rows: Rows, keys: Sequence[np.ndarray], task: Task, column_map: 
     if from_zero.any() and (acts & ~from_zero).any():
         zero, one = rows.where(int(from_zero.argmax())), rows.where(int((acts & ~from_zero).argmax()))
         problems.note("steps", f"Moves were taken to be counted from 0 at {zero}, and from 1 at {one}.")
-    return Steps(codes["action"], codes["observation"], np.where(valid, steps + from_zero, -1).astype(np.int8))
+    return Steps(codes["action"], codes["observation"], np.where(valid, steps + from_zero, -1).astype(np.int16))
 
 
 def _counts_rows(steps: Steps, keys: Sequence[np.ndarray]) -> bool:
@@ -115,6 +115,7 @@ class Slot(NamedTuple):
     forced: np.ndarray
     action_from: Source | None
     observation_from: Source | None
+    payoffs: np.ndarray | None = None
 
 
 @dataclass(frozen=True)
@@ -125,6 +126,7 @@ class Trials:
         source: The rows that were read.
         rows: One row a trial.
         slot: Which of `slots` each move came from.
+        payoffs: NaN where none is recorded. None if the task has none.
     """
 
     source: Rows
@@ -134,6 +136,7 @@ class Trials:
     forced: np.ndarray
     slots: list[Slot]
     slot: np.ndarray
+    payoffs: np.ndarray | None
 
     def cell(self, trial: int, step: int, kind: str) -> str:
         """The file, line, column and value of an action or an observation."""
@@ -240,11 +243,12 @@ def gather(rows: Rows, task: Task, column_map: ColumnMap, problems: Problems) ->
     )
     used = {theirs(move[key]) for move in column_map.moves for key in move if key != "skip"}
     spent = {rows.columns[name].header for name in used}
+    paid = [*payoff_columns(task), "payoff"] if task.payoff is not None else []
     columns = {
         name: column
         for name, column in trials.columns.items()
         if name in task.conditions
-        or not (name.startswith("@") or column.header in spent or MOVE_COLUMN.fullmatch(name))
+        or not (name.startswith("@") or column.header in spent or MOVE_COLUMN.fullmatch(name) or name in paid)
     }
     return _packed(rows, replace(trials, columns=columns), slots, task), places
 
@@ -254,7 +258,8 @@ def _from_trials(rows: Rows, task: Task, column_map: ColumnMap, problems: Proble
         moves = [{key: theirs(move[key]) for key in move if key != "skip"} for move in column_map.moves]
     else:
         last = max(int(found[2]) for found in map(MOVE_COLUMN.fullmatch, rows.columns) if found)
-        moves = [{kind: f"{kind}_{i}" for kind in ("action", "observation", "forced")} for i in range(1, last + 1)]
+        kinds = ("action", "observation", "forced", "payoff")
+        moves = [{kind: f"{kind}_{i}" for kind in kinds} for i in range(1, last + 1)]
     nothing, never = np.full(len(rows), NONE, np.int8), np.zeros(len(rows), bool)
     slots = [_first_observation(rows, None, task, column_map, problems)]
     for place, move in enumerate(moves):
@@ -270,6 +275,8 @@ def _from_trials(rows: Rows, task: Task, column_map: ColumnMap, problems: Proble
             seen[np.isin(slot.actions, (NONE, SKIP))] = NONE
             report_unknown(rows, observation, "observation", seen == UNKNOWN, task, problems)
             slot = slot._replace(observations=seen, observation_from=Source(observation))
+        if task.payoff is not None and (paid := move.get("payoff", f"payoff_{place + 1}")) in rows:
+            slot = slot._replace(payoffs=payoffs(rows, paid, slot.actions >= 0, problems))
         slots.append(slot)
     return slots
 
@@ -307,6 +314,10 @@ def _from_moves(
     acts, sees, steps = moves.acts, moves.sees, moves.steps
     forced = flags(rows, "forced", problems) if "forced" in rows else np.zeros(len(rows), bool)
 
+    paid = None
+    if task.payoff is not None and (column := next((each for each in ("payoff", "payoff_1") if each in rows), None)):
+        paid = payoffs(rows, column, steps > 0, problems)
+
     slots = []
     for step in range(max(task.horizon, steps[acts].max(initial=0)) + 1):
         acted, saw = row_of(acts & (steps == step)), row_of(sees & (steps == step))
@@ -316,6 +327,9 @@ def _from_moves(
         if f"forced_{step}" in rows:
             imposed |= row_of(flags(rows, f"forced_{step}", problems)) >= 0
         slots.append(Slot(actions, observations, imposed, Source("action", acted), Source("observation", saw)))
+        if paid is not None:
+            got = row_of(~np.isnan(paid) & (steps == step))
+            slots[-1] = slots[-1]._replace(payoffs=np.where(got < 0, np.nan, paid[got]))
     if "observation_0" in rows:
         slots[0] = _first_observation(rows, row_of(~rows["observation_0"].empty()), task, column_map, problems)
 
@@ -350,6 +364,7 @@ def _packed(source: Rows, rows: Rows, slots: list[Slot], task: Task) -> Trials:
     dtype = np.result_type(*{codes.dtype for slot in slots for codes in slot[:2]})
     actions, observations = np.full(shape, NONE, dtype), np.full(shape, NONE, dtype)
     forced, origin = np.zeros(shape, bool), np.zeros(shape, np.int16)
+    paid = None if task.payoff is None else np.full(shape, np.nan)
     step, barred = np.zeros(len(rows), np.int16), np.zeros(len(rows), bool)
     for place, slot in enumerate(slots):
         made = slot.actions != SKIP
@@ -358,6 +373,8 @@ def _packed(source: Rows, rows: Rows, slots: list[Slot], task: Task) -> Trials:
         barred |= slot.forced
         actions[at], observations[at] = slot.actions[made], slot.observations[made]
         forced[at], origin[at] = barred[made], place
+        if paid is not None and slot.payoffs is not None:
+            paid[at] = slot.payoffs[made]
         barred &= ~made
         step += made
-    return Trials(source, rows, actions, observations, forced, slots, origin)
+    return Trials(source, rows, actions, observations, forced, slots, origin, paid)

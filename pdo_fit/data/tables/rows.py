@@ -165,6 +165,17 @@ def numbers(rows: Rows, name: str, problems: Problems, whole: bool = False) -> n
     return values
 
 
+def payoffs(rows: Rows, name: str, wanted: np.ndarray, problems: Problems) -> np.ndarray:
+    """A column that holds a number, or yes or no, or nothing, on the `wanted` rows. NaN where it holds nothing."""
+    values = rows[name].numbers_or_truths()
+    wrong = wanted & ~np.isfinite(values) & ~rows[name].empty()
+    remedy = (
+        f"If those are codes, give their payoffs in the model file:\n  [labels]\n  {toml(rows.columns[name].header)}"
+    )
+    problems.at(wrong, lambda row: not_a_number(rows, row, name), remedy + ' = { 1 = "win", 0 = "lose" }')
+    return np.where(wanted & ~wrong, values, np.nan)
+
+
 def not_a_number(rows: Rows, row: int, name: str, whole: bool = False) -> str:
     text = rows[name][row]
     if is_ambiguous(text):

@@ -14,13 +14,15 @@ from pdo_fit.data.identity import check_file_names
 from pdo_fit.data.tables import bids
 from pdo_fit.data.tables.column_map import MOVE_COLUMN, SPELLINGS, ColumnMap, name_columns, near_misses, nearest, theirs
 from pdo_fit.data.tables.files import EXPORTS, SUFFIXES, read_sheet, require_size, stem_of
+from pdo_fit.data.tables.from_row import row_function_for
 from pdo_fit.data.tables.grid import NotATableError, Sheet
 from pdo_fit.data.tables.reshape import is_long
 from pdo_fit.data.tables.rows import Problems, Rows, SourceColumn, toml
 from pdo_fit.data.tables.text_column import TextColumn, code, natural, spelling
 from pdo_fit.errors import InputError, listed
 from pdo_fit.files import PathLike
-from pdo_fit.pomdp.task import Task
+from pdo_fit.pomdp.arrays import arguments
+from pdo_fit.pomdp.task import RowFunction, Task
 
 Source: TypeAlias = PathLike | Iterable[PathLike] | pd.DataFrame
 
@@ -32,12 +34,16 @@ class Read(NamedTuple):
         passed_over: Each file that was not read, and why.
         columns: Each of the user's headers, with our name for it.
         participants: The tables of participants that lie in the roots of BIDS data sets.
+        last_moves: For each file, the last move that it has room for.
+        row_function: The task's function that makes our columns from those of the files, if they need one.
     """
 
     rows: Rows
     passed_over: list[tuple[Path, str]]
     columns: list[tuple[str, str]]
     participants: list[Path]
+    last_moves: list[int]
+    row_function: RowFunction | None
 
 
 def read_rows(
@@ -49,6 +55,9 @@ def read_rows(
     ]
     sought = [*actions, *(column_map.columns.get(name, name) for name in actions)]
     sought += [header for name in actions for header in column_map.usual.get(name, [])]
+    of_rows = [arguments(function) for function in task.compiled.row_functions]
+    known += chain(*of_rows)
+    sought += [names[0] for names in of_rows if names]
     paths = [] if isinstance(source, pd.DataFrame) else _paths(source)
     files, others = _files(paths, column_map)
     sources: list[tuple[Any, bool]] = [(source, False)] if isinstance(source, pd.DataFrame) else files
@@ -93,6 +102,10 @@ def read_rows(
             f"None of {listed((path for path, _ in others), 3)} has a column {listed(dict.fromkeys(sought), 3)}. "
             "Say which of your columns hold the actions under [columns] or [[moves]]."
         )
+    functions = {row_function_for(named, task, column_map) for _, named in sheets}
+    if len(functions) > 1:
+        problems.add("The files record their moves in different columns. Give them all the same ones.")
+        problems.stop()
     if len({is_long(named, column_map) for _, named in sheets}) > 1:
         problems.add("Some files have one row a trial, and others one row a move. Give them all one layout.")
         problems.stop()
@@ -105,7 +118,16 @@ def read_rows(
         )
         problems.stop()
     columns = dict.fromkeys((column.header, name) for _, named in sheets for name, column in named.items())
-    return Read(Rows.of(sheets), others, list(columns), tables)
+    last_moves = [_last_move(named, task, column_map) for _, named in sheets]
+    return Read(Rows.of(sheets), others, list(columns), tables, last_moves, functions.pop())
+
+
+def _last_move(named: Collection[str], task: Task, column_map: ColumnMap) -> int:
+    """Where a trial can end early, a file with one row a trial needs only the columns of its longest."""
+    can_end_early = task.ends or task.available
+    if not can_end_early or column_map.moves or is_long(named, column_map) or row_function_for(named, task, column_map):
+        return task.horizon
+    return max((step for step in range(1, task.horizon + 1) if f"action_{step}" in named), default=task.horizon)
 
 
 def _with_entities(sheet: Sheet, entities: Mapping[str, str], column_map: ColumnMap) -> Sheet:
@@ -198,27 +220,32 @@ def _has_moves(
     """Whether a sheet has the columns that its moves need."""
     long = is_long(named, column_map)
     if task.horizon == 1 and not long and not column_map.moves:
-        for kind in ("action", "observation", "forced"):
-            if kind in named and f"{kind}_1" not in named:
+        for kind in ("action", "observation", "forced", "payoff"):
+            if kind in named and kind in column_map.ours and f"{kind}_1" not in named:
                 named[f"{kind}_1"] = named.pop(kind)
     if column_map.moves:
         needed = []
     elif long or ("action" in named and "action_1" not in named):
         needed = ["step", "action", "observation"] if task.horizon > 1 else ["step", "action"]
     else:
-        needed = [f"{kind}_{i}" for i in range(1, task.horizon + 1) for kind in ("action", "observation")][:-1]
+        last = _last_move(named, task, column_map)
+        needed = [f"{kind}_{i}" for i in range(1, last + 1) for kind in ("action", "observation")][:-1]
     if task.first_observation is not None and not long:
         needed.append("observation_0")
     if len(task.observations) == 1:
         needed = [name for name in needed if not name.startswith("observation")]
+    if row_function_for(named, task, column_map):
+        needed = []
     if missing := [name for name in needed if name not in named]:
         extra = [name for name in named if name not in column_map.ours and not name.startswith("@")]
         near = nearest(missing[0], extra, 0.6)
         example = toml(named[near].header) if near else '"your column"'
         horizon = f" The task's horizon is {task.horizon} moves." if "action_1" in named else ""
+        usual = "; or ".join(listed(arguments(function)) for function in task.compiled.row_functions)
+        usual = f" The task also reads files with the columns {usual}." if usual else ""
         problems.add(
             f"{sheet.name}: there is no column {listed(missing)} among {listed(sheet.headers, 12)}. Name yours under "
-            f"[columns], as in {missing[0]} = {example}, or list them under [[moves]].{horizon}"
+            f"[columns], as in {missing[0]} = {example}, or list them under [[moves]].{horizon}{usual}"
         )
 
     # A forced move that passed for a covariate would be fitted as a free choice.

@@ -201,6 +201,11 @@ class TextColumn:
         """1 or 0 for each yes or no, however it is spelt, and NaN for anything else."""
         return self.each(lambda text: _TRUTH.get(code(text), np.nan), float)
 
+    def numbers_or_truths(self) -> np.ndarray:
+        """`numbers`, with 1 for a yes and 0 for a no."""
+        numbers = self.numbers()
+        return np.where(np.isnan(numbers), self.truths(), numbers)
+
     def levels(self) -> "TextColumn":
         """The column with one spelling, the commonest, of texts that differ in case or spaces; in natural order."""
         counts = np.bincount(self.codes, minlength=len(self.texts))
