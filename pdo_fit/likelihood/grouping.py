@@ -55,7 +55,7 @@ def group_trials(
     bound = bound.current()
     task = bound.task
     seen = task.compiled.needs(*DYNAMICS, "between", "utility", "available", "prior_policy")
-    asked = {name for role in bound.rule or () for name in arguments(role)}
+    asked = {name for rule in bound.rules for role in rule for name in arguments(role)}
     sees_all = "values" in asked and not bound.format_1
     seen += tuple(name for name in task.compiled.quantities if sees_all or name in asked)
     followed = [
@@ -116,7 +116,3 @@ def _arrange(label: np.ndarray, design_row: np.ndarray) -> tuple[np.ndarray, np.
     example = np.tile(first[np.unique(owner, return_index=True)[1]], depth)
     example[place] = first
     return place[label], example
-
-
-def is_sticky(varying: Sequence[str], fixed: Mapping[str, float]) -> bool:
-    return "stickiness" in varying or bool(fixed.get("stickiness"))

@@ -10,7 +10,7 @@ from pdo_fit.data.choices import NONE, payoff_columns
 from pdo_fit.errors import InputError, listed
 from pdo_fit.likelihood.base import pick
 from pdo_fit.likelihood.forward import Chooser, Turn
-from pdo_fit.likelihood.grouping import follows_on, forced_moves, is_sticky, runs_of
+from pdo_fit.likelihood.grouping import follows_on, forced_moves, runs_of
 from pdo_fit.likelihood.records import record_of
 from pdo_fit.model.given_values import Assigned
 from pdo_fit.planning.belief_graph import IMPOSSIBLE, Graph
@@ -55,7 +55,7 @@ def play(
     shown = pd.Index(task.observations).get_indexer(trials.reindex(columns=["observation_0"]).to_numpy(object)[:, 0])
 
     # Where a trial depends on the one before, the nth trials of all runs are played together. Otherwise all trials are.
-    follows, sticky = follows_on(trials), is_sticky(values.names, fixed)
+    follows, sticky = follows_on(trials), bound.is_sticky(values.names, fixed)
     in_turn = sticky or bound.learns or "between" in world
     grid, real = runs_of(task, trials) if in_turn else (np.arange(len(trials))[None], np.ones((1, len(trials)), bool))
     actions, seen = np.full(forced.shape, NONE), np.full((len(trials), task.horizon + 1), NONE)
