@@ -23,12 +23,12 @@ from pdo_fit.posterior.records import describe_model
 from pdo_fit.posterior.result import LATENT, Result
 from pdo_fit.posterior.summaries import SAMPLE
 from pdo_fit.sampling import approximate, nuts
+from pdo_fit.sampling.chains import Chains
 from pdo_fit.sampling.noncentred import NonCentred
 from pdo_fit.sampling.whitened import whiten
 
 PRIOR_DRAWS = 1_000
-# Unless the user chose one, each target is tried in turn until there are no divergences.
-_TARGETS = (0.8, 0.95, 0.99)
+_TARGET_ACCEPT = 0.85
 _MOST_GROWTH = 20
 _COUNTS = {"chains": (1, 1_000), "draws": (10, 1_000_000), "warmup": (10, 1_000_000), "min_ess": (0, 1_000_000)}
 _MOST_GIGABYTES = 8
@@ -148,23 +148,18 @@ Sampled = tuple[nuts.Samples, dict[str, Any], list[Finding]]
 
 
 def _sample(conditioned: ConditionedModel, sampler: Sampler, rng: np.random.Generator, progress: bool) -> Sampled:
-    chains, draws, warmup = sampler.chains, sampler.draws, sampler.warmup
+    accept, transitions = sampler.target_accept or _TARGET_ACCEPT, sampler.chains * (sampler.warmup + sampler.draws)
     with progress_bar(progress) as bar:
         line = bar.add_task("Compiling", total=None)
-        plain, earlier = NonCentred(conditioned), None
-        for accept in [sampler.target_accept] if sampler.target_accept else _TARGETS:
-            target = plain if sampler.parameterisation == "plain" else whiten(conditioned, earlier)
-            words = "Sampling" if accept in (_TARGETS[0], sampler.target_accept) else "Sampling with smaller steps"
-            bar.update(line, completed=0)
 
-            def tick(done: int, words: str = words) -> None:
-                bar.update(line, advance=done, total=chains * (warmup + draws), description=words)
+        def tick(done: int) -> None:
+            bar.update(line, advance=done, total=transitions, description="Sampling")
 
-            vectorised, more = jax.default_backend() != "cpu", partial(_draws_wanted, conditioned, sampler)
-            samples = nuts.sample(target, rng, chains, draws, warmup, accept, tick, vectorised, more)
-            if not samples.stats["diverging"].any():
-                break
-            earlier = samples.draws
+        refit = partial(whiten, conditioned) if sampler.parameterisation == "whitened" else None
+        target = refit() if refit else NonCentred(conditioned)
+        chains = Chains(target, rng, sampler.chains, jax.default_backend() != "cpu", tick)
+        more = partial(_draws_wanted, conditioned, sampler)
+        samples = nuts.sample(chains, sampler.draws, sampler.warmup, accept, refit, more)
     return samples, {"target_accept": accept, "draws": samples.draws.group_level.shape[1]}, []
 
 

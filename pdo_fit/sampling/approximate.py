@@ -17,11 +17,14 @@ from scipy import optimize
 from pdo_fit.jit import jit
 from pdo_fit.model.regression import Draw
 from pdo_fit.pomdp.parameters import Array
-from pdo_fit.sampling.nuts import Samples, potential_and_gradient
+from pdo_fit.sampling.nuts import Samples
+from pdo_fit.sampling.transition import potential
 from pdo_fit.sampling.whitened import Whitened
 
 _SVI_STEPS = 3_000
 _NUDGE = 1e-4
+
+potential_and_gradient = jit(jax.value_and_grad(potential, argnums=1))
 
 
 @jit

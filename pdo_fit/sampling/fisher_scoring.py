@@ -13,7 +13,7 @@ from pdo_fit.model.regression import Draw, Regression, predict
 
 _MOST_ROUNDS = 30
 _SETTLED = 0.02  # the largest change, on the link scale, that ends the search
-_AVERAGED = 100
+_AVERAGED = 40
 
 
 class GaussianApproximation(NamedTuple):
@@ -62,7 +62,7 @@ def approximation_at_mode(conditioned: ConditionedModel) -> GaussianApproximatio
 
 
 def approximation_from_draws(conditioned: ConditionedModel, draws: Draw) -> GaussianApproximation:
-    """From a first run's `[chain, draw]`. Near-perfect choosers have a mode that says little of their posterior."""
+    """Averaged over `[chain, draw]`. The mode of someone who never errs says nothing of the walls around it."""
     flat = draws.thinned(_AVERAGED)
     regression, count = conditioned.regression, len(flat.sds)
     points = (conditioned.likelihood.fisher(regression.link_values(flat.at(i))) for i in range(count))

@@ -53,6 +53,7 @@ class Whitened:
     separate_priors: PriorVector
     sd_priors: PriorVector
     individual_sd_index: Int[Array, "random_effect participant"]  # with one column if they do not differ by group
+    sd_bounded: Array  # whether its prior has an upper end
     sd_unit: Array
     sd_origin: Array
     quadratic: Quadratic
@@ -88,10 +89,12 @@ class Whitened:
         n_random, n_coefficients = len(self.individual_sd_index), len(z_group_level) - len(self.group_level_sd_index)
 
         # A softplus reaches towards zero as a logarithm does, but leaves the prior's upper tail as gentle as it is.
+        # A prior with an upper end needs none: under its logit, a softplus would give a tail as heavy as a Cauchy's.
         z_sds = self.sd_origin + z_sds
         softplus = jnp.logaddexp(z_sds, 0)
-        sds, log_prior = self.sd_priors.constrain(jnp.log(self.sd_unit * softplus))
-        log_prior += (z_sds - softplus - jnp.log(softplus)).sum()
+        free = jnp.where(self.sd_bounded, self.sd_unit * z_sds, jnp.log(self.sd_unit * softplus))
+        sds, log_prior = self.sd_priors.constrain(free)
+        log_prior += jnp.where(self.sd_bounded, 0, z_sds - softplus - jnp.log(softplus)).sum()
         group_level_sd = sds[np.array(self.group_level_sd_index, int)]
 
         factors = []
@@ -200,6 +203,7 @@ def whiten(conditioned: ConditionedModel, earlier: Draw | None = None) -> Whiten
     sd_priors = [each.prior for each in regression.sds]
     free, rate = np.reshape([unconstrain(*pair) for pair in zip(sd_priors, mode.sds, strict=True)], (-1, 2)).T
     ratio = np.maximum(rate / sd_error, 0.5)
+    bounded = np.isfinite([prior.scipy.support()[1] for prior in sd_priors])
     by_group = (regression.individual_sd_index != regression.individual_sd_index[:, :1]).any()
     return Whitened(
         len(regression.parameters),
@@ -212,8 +216,9 @@ def whiten(conditioned: ConditionedModel, earlier: Draw | None = None) -> Whiten
         PriorVector.of([each.prior for each in regression.individual if each.prior]),
         PriorVector.of(sd_priors),
         regression.individual_sd_index if by_group else regression.individual_sd_index[:, :1],
-        np.exp(free) / ratio,
-        ratio + np.log(-np.expm1(-ratio)),
+        bounded,
+        np.where(bounded, 1, np.exp(free)) / ratio,
+        np.where(bounded, free * ratio, ratio + np.log(-np.expm1(-ratio))),
         Quadratic(
             np.concatenate([individual, cross, own_linear[:, None]], axis=1),
             np.column_stack([group_level + np.diag(precision), linear]),

@@ -13,6 +13,7 @@ from pdo_fit.arviz_compat import az
 from pdo_fit.likelihood.policies import PolicyFn
 from pdo_fit.posterior import diagnostics
 from pdo_fit.sampling import nuts
+from pdo_fit.sampling.chains import Chains
 from pdo_fit.sampling.whitened import whiten
 
 pytestmark = warned(APPROXIMATE, SHORT_CHAINS)
@@ -37,6 +38,7 @@ def log_betas(fit):
 
 def test_nuts_matches_quadrature(fit, by_quadrature):
     assert fit.trustworthy
+    assert fit.population()["ess_bulk"].min() > 1000  # of the sd too, whose prior has an upper end
     assert (np.abs(log_betas(fit).mean(axis=0) - by_quadrature.mean(axis=0)) < 0.1 * by_quadrature.std(axis=0)).all()
     assert log_betas(fit).std(axis=0) == pytest.approx(by_quadrature.std(axis=0), rel=0.08)
 
@@ -76,8 +78,8 @@ def test_a_second_data_set_of_the_design_is_not_traced_again(fit, monkeypatch):
 
 @pytest.mark.slow
 def test_vectorised_chains_match_quadrature(by_quadrature):
-    rng = np.random.default_rng(0)
-    draws = nuts.sample(whiten(setup_of(study())), rng, 4, 1000, 300, 0.8, lambda done: None, vectorised=True).draws
+    chains = Chains(whiten(setup_of(study())), np.random.default_rng(0), 4, vectorised=True)
+    draws = nuts.sample(chains, 1000, 300, 0.8).draws
     means = (draws.group_level + draws.individual[:, :, 0]).mean(axis=(0, 1))
     assert (np.abs(means - by_quadrature.mean(axis=0)) < 0.1 * by_quadrature.std(axis=0)).all()
 

@@ -1,0 +1,89 @@
+"""A leapfrog step that is taken again in halves, quarters and so on, where the posterior is too sharp for it.
+
+Someone who never errs has a likelihood that is flat up to a wall, and the wall is steeper the larger their β. No one
+step size suits both. This is the within-orbit adaptation of WALNUTS (Bou-Rabee, Carpenter, Kleppe and Liu, 2025): take
+the fewest substeps that conserve the energy, and check that the way back would take as many. A step that passes is
+reversible and preserves volume, so the posterior is unchanged. One that fails ends its trajectory.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+
+from pdo_fit.pomdp.parameters import Array
+
+# How far the energy may range within a step. A smooth posterior stays far below this, and so pays nothing.
+_TOLERANCE = 5.0
+_MOST_HALVINGS = 8
+
+
+class Point(NamedTuple):
+    position: Array
+    momentum: Array
+    potential: Array
+    gradient: Array
+
+
+class Step(NamedTuple):
+    end: Point
+    leapfrogs: Array  # with those of every attempt
+    halved: Array
+    irreversible: Array
+    diverged: Array  # even the smallest substeps did not conserve the energy
+
+
+def kinetic_energy(inverse_mass: Array, momentum: Array) -> Array:
+    return (inverse_mass * momentum**2).sum() / 2
+
+
+def step(evaluate: Callable[[Array], tuple[Array, Array]], size: Array, inverse_mass: Array, start: Point) -> Step:
+    """`evaluate` gives the potential and its gradient. It is called in one place, and so is compiled once."""
+
+    def attempt(carry: tuple[Array, Array, Step]) -> tuple[Array, Array, Step]:
+        """Forwards with ever more halvings until one attempt holds, and then backwards with each smaller number."""
+        halvings, backwards, so_far = carry
+        substeps = 1 << halvings
+        substep = jnp.where(backwards, -size, size) / substeps
+        reached, conserved, leapfrogs = _integrate(evaluate, substep, substeps, inverse_mass, so_far.end)
+        arrived = backwards | conserved
+        so_far = Step(
+            end=jax.tree.map(lambda new, old: jnp.where(conserved & ~backwards, new, old), reached, so_far.end),
+            leapfrogs=so_far.leapfrogs + leapfrogs,
+            halved=backwards,
+            irreversible=backwards & conserved,
+            diverged=~arrived & (halvings == _MOST_HALVINGS),
+        )
+        return jnp.where(arrived, halvings - 1, halvings + 1), arrived, so_far
+
+    def unsettled(carry: tuple[Array, Array, Step]) -> Array:
+        halvings, _, so_far = carry
+        return (halvings >= 0) & ~so_far.irreversible & ~so_far.diverged
+
+    return jax.lax.while_loop(unsettled, attempt, (0, False, Step(start, 0, False, False, False)))[-1]
+
+
+def _integrate(
+    evaluate: Callable[[Array], tuple[Array, Array]], size: Array, count: Array, inverse_mass: Array, start: Point
+) -> tuple[Point, Array, Array]:
+    """Up to `count` leapfrogs: where they end, whether they conserved the energy, and how many were taken."""
+
+    def leapfrog(carry: tuple[Array, Point, Array, Array]) -> tuple[Array, Point, Array, Array]:
+        taken, point, lowest, highest = carry
+        momentum = point.momentum - size / 2 * point.gradient
+        position = point.position + size * inverse_mass * momentum
+        potential, gradient = evaluate(position)
+        momentum = momentum - size / 2 * gradient
+        energy = potential + kinetic_energy(inverse_mass, momentum)
+        point = Point(position, momentum, potential, gradient)
+        return taken + 1, point, jnp.minimum(lowest, energy), jnp.maximum(highest, energy)
+
+    def going_on(carry: tuple[Array, Point, Array, Array]) -> Array:
+        taken, _, lowest, highest = carry
+        return (taken == 0) | ((taken < count) & (highest - lowest <= _TOLERANCE))
+
+    energy = start.potential + kinetic_energy(inverse_mass, start.momentum)
+    taken, end, lowest, highest = jax.lax.while_loop(going_on, leapfrog, (0, start, energy, energy))
+    # From an infinite energy, which is how a chain begins, any point of the posterior is a gain.
+    return end, jnp.where(jnp.isinf(energy), jnp.isfinite(lowest), highest - lowest <= _TOLERANCE), taken
