@@ -19,6 +19,7 @@ from pdo_fit.model.conditioned import ConditionedModel
 from pdo_fit.model.hierarchy import prior_draws
 from pdo_fit.model.predictors import key
 from pdo_fit.posterior import diagnostics, summaries
+from pdo_fit.posterior.membership import add_membership
 from pdo_fit.posterior.records import describe_model
 from pdo_fit.posterior.result import LATENT, Result
 from pdo_fit.posterior.summaries import SAMPLE
@@ -112,6 +113,7 @@ def fit(conditioned: ConditionedModel, sampler: Sampler, seed: int, progress: bo
         findings += diagnostics.convergence(tables["population"], tables["participants"], samples.stats["diverging"])
     findings = [*conditioned.findings, *findings, *diagnostics.against_the_prior(conditioned.regression, draws)]
     findings += diagnostics.still_the_prior(conditioned.regression, draws)
+    findings += add_membership(conditioned, draws, tables, quick)
     about = {
         **described,
         "sampler": {**asdict(sampler), **used, "seconds": time.perf_counter() - started},

@@ -20,7 +20,7 @@ from jaxtyping import Int
 from pdo_fit.model import population
 from pdo_fit.model.conditioned import ConditionedModel
 from pdo_fit.model.priors import Prior, PriorVector, unconstrain
-from pdo_fit.model.regression import Block, DesignMatrices, Draw, predict
+from pdo_fit.model.regression import Block, DesignMatrices, Draw, HeavyTails, predict
 from pdo_fit.pomdp.parameters import Array
 from pdo_fit.sampling.fisher_scoring import approximation_at_mode, approximation_from_draws
 from pdo_fit.sampling.linalg import gram, inverse_root, product
@@ -46,6 +46,7 @@ class Whitened:
     n_parameters: int = field(metadata=_STATIC)
     owners: tuple[tuple[int, ...], tuple[int, ...]] = field(metadata=_STATIC)
     blocks: tuple[Block, ...] = field(metadata=_STATIC)
+    tails: tuple[HeavyTails, ...] = field(metadata=_STATIC)
     group_level_sd_index: tuple[int, ...] = field(metadata=_STATIC)
     log_likelihood: Callable[[Array], Array]
     design: DesignMatrices
@@ -104,7 +105,7 @@ class Whitened:
             log_prior += population.correlation_prior(len(block.members)).log_prob(factors[-1])
             log_prior += transform.log_abs_det_jacobian(free, factors[-1])
 
-        participants = population.of_participants(self.blocks, factors, sds[self.individual_sd_index])
+        participants = population.of_participants(self.blocks, factors, sds[self.individual_sd_index], self.tails)
         group_level, individual, log_jacobian = _solve(
             self.quadratic,
             participants.precision,
@@ -209,6 +210,7 @@ def whiten(conditioned: ConditionedModel, earlier: Draw | None = None) -> Whiten
         len(regression.parameters),
         (tuple(regression.owners[0].argmax(axis=0).tolist()), tuple(regression.owners[1].argmax(axis=0).tolist())),
         regression.blocks,
+        regression.tails,
         tuple(regression.group_level_sd_index.tolist()),
         conditioned.likelihood.total(),
         regression.design,
