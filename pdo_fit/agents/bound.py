@@ -144,7 +144,8 @@ class BoundAgent:
     def graph(self, values: Values, as_fitted: bool = True) -> Graph:
         """The graph for a batch of trials. For new trials of a stored model, `as_fitted` is False."""
         values = self.complete(values)
-        graph = graph_for(self.task.compiled.unmerged if self.rule else self.task, values, self.format_1 and as_fitted)
+        unmerged = self.rule and (self.format_1 or self.rule.tells_histories_apart)
+        graph = graph_for(self.task.compiled.unmerged if unmerged else self.task, values, self.format_1 and as_fitted)
         if not (self.format_1 and as_fitted):
             self._require_first_move(graph, values)
         return graph
@@ -219,6 +220,7 @@ class BoundAgent:
 def bind(task: Task, agent: Agent, format_1: bool = False, taken: frozenset[str] = frozenset()) -> BoundAgent:
     if not isinstance(task, Task):
         raise InputError(f"Expected a Task, such as pdo_fit.tasks.tmaze(), but got {task!r}.")
+    task = agent.settled(task)
     return _bound(task, agent, format_1, (task.compiled.edition(), edition_of(agent)), taken)
 
 

@@ -148,7 +148,11 @@ class BoundMixture(BoundAgent):
         for name in needed:
             is_known = all(each[name] is not None for each in own)
             rows[name] = np.concatenate([np.broadcast_to(each[name], size) for each in own]) if is_known else None
-        graph = graph_for(self.task.compiled.unmerged if self.rules else self.task, rows)
+        # A planner may learn what the others do not, and its graph then allows for any beliefs that it could reach.
+        task = max((each.bound.task for each in self.members), key=lambda task: task is not self.task)
+        graph = graph_for(
+            task.compiled.unmerged if any(rule.tells_histories_apart for rule in self.rules) else task, rows
+        )
         self._require_first_move(graph, own[0])
         return graph
 

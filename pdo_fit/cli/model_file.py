@@ -21,6 +21,7 @@ from pdo_fit.data.tables.files import decode
 from pdo_fit.data.tables.rows import quoted
 from pdo_fit.errors import Finding, InputError, require_known
 from pdo_fit.model.mixtures import bind_declared, needs_of
+from pdo_fit.pomdp.task import Task
 
 if TYPE_CHECKING:
     from pdo_fit.api.model import Model
@@ -49,6 +50,7 @@ _MOST_BYTES = 1_000_000
 class Request:
     """A task and an agent, what is fixed or free, and the model file's keys."""
 
+    task: Task  # as it was asked for, without any learning that the agent adds to it
     agent: str
     bound: BoundAgent
     parameters: dict[str, Any]
@@ -59,7 +61,7 @@ class Request:
         from pdo_fit.api.model import Model  # reading the data needs none of what this imports
 
         keys = {name: self.file[name] for name in ("correlate", "levels", "mixture") if name in self.file}
-        return Model(self.bound.task, self.agent, self.parameters, **keys)
+        return Model(self.task, self.agent, self.parameters, **keys)
 
     @cached_property
     def needs(self) -> Needs:
@@ -130,7 +132,7 @@ def _request(reference: str, agent: str, file: dict[str, Any], flagged: dict[str
         from pdo_fit.model.specification import Free  # NumPyro is slow to import
 
         parameters |= {name: Free() for name in freed if not isinstance(parameters.get(name), Free)}
-    return Request(agent, bind_declared(task, agent, file.get("mixture"))[0], parameters, file)
+    return Request(task, agent, bind_declared(task, agent, file.get("mixture"))[0], parameters, file)
 
 
 def assignment(text: str, flag: str = "--set") -> tuple[str, Any]:

@@ -25,7 +25,7 @@ def _difference(one: ConditionedModel, other: ConditionedModel) -> str | None:
         return f"only one of them has participant{'s' * (len(odd) > 1)} {listed(sorted(odd))}"
     if len(tables[0]) != len(tables[1]):
         return f"they have {len(tables[0]):,} and {len(tables[1]):,} trials"
-    moves = tables[0].filter(regex=r"^(action|observation)_\d+$")
+    moves = tables[0].filter(regex=r"^(action|observation|payoff)_\d+$")
     for name in ("participant", *moves, *one.spec.bound.task.conditions):
         if all(name in table for table in tables):
             a, b = (table[name].reset_index(drop=True) for table in tables)

@@ -270,7 +270,7 @@ def _log_policies(policy_fn: PolicyFn, link_values: Array, groups: TrialGroups) 
 
 @partial(jax.jit, static_argnums=0)
 def _by_trial(policy_fn: PolicyFn, natural: Array, groups: TrialGroups, paths: _Paths) -> Array:
-    return paths.log_likelihood(policy_fn.log_policy(natural, groups))
+    return paths.log_likelihood(jnp.asarray(policy_fn.log_policy(natural, groups)))
 
 
 @partial(jit, static_argnums=0)
@@ -290,7 +290,7 @@ def _ruled_out(policy_fn: PolicyFn, natural: Array, groups: TrialGroups) -> Arra
     assert memory and groups.record
     record = groups.record.flat()
     posterior = TrialPosterior(policy_fn.bound, policy_fn.graph, policy_fn.values(natural, groups), memory, record)
-    return ~record.missed & (sum(each == 0 for each in posterior.smoothed.evidence) > 0)
+    return ~record.missed & (posterior.smoothed.evidence == 0).any(axis=0)
 
 
 @partial(jit, static_argnums=0)

@@ -5,9 +5,10 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from numbers import Real
 from typing import Any
 
+from pdo_fit.agents.base import Agent
 from pdo_fit.agents.bound import BoundAgent, bind
 from pdo_fit.agents.mixture import OVER, BoundMixture, Component, bind_mixture, members_of
-from pdo_fit.agents.registry import find_agent
+from pdo_fit.agents.registry import find_agent, mark_of
 from pdo_fit.data.needs import Needs
 from pdo_fit.errors import InputError, require_known
 from pdo_fit.pomdp.task import Task
@@ -91,6 +92,7 @@ def as_json(bound: BoundMixture, stated: Collection[str]) -> dict[str, Any]:
         {
             "name": each.name,
             "agent": each.agent.name,
+            **mark_of(each.agent),
             "fixed": dict(each.fixed),
             "own": list(each.own),
             "defaults": {
@@ -104,9 +106,10 @@ def as_json(bound: BoundMixture, stated: Collection[str]) -> dict[str, Any]:
     return {"over": bound.agent.over, "components": components}
 
 
-def from_json(task: Task, stored: Mapping[str, Any]) -> BoundMixture:
+def from_json(task: Task, stored: Mapping[str, Any], agents: Sequence[Agent]) -> BoundMixture:
+    """`agents` are those that the stored components name."""
     components = tuple(
-        Component(each["name"], find_agent(each["agent"]), tuple(each["fixed"].items()), tuple(each["own"]))
-        for each in stored["components"]
+        Component(each["name"], agent, tuple(each["fixed"].items()), tuple(each["own"]))
+        for each, agent in zip(stored["components"], agents, strict=True)
     )
     return bind_mixture(task, stored["over"], components)

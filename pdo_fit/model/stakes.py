@@ -7,6 +7,7 @@ import pandas as pd
 
 from pdo_fit.agents.bound import BoundAgent
 from pdo_fit.agents.utilities import utilities_on
+from pdo_fit.data.choices import payoffs_in
 from pdo_fit.likelihood.grouping import require_affordable
 from pdo_fit.planning.belief_graph import Graph
 from pdo_fit.planning.belief_mdp import Step
@@ -27,6 +28,7 @@ def stakes(bound: BoundAgent, fixed: Mapping[str, float], table: pd.DataFrame) -
     It is averaged over the distinct rows of conditions, and over the nodes of the step where it is largest. Where the
     actions nearly tie, as the arms of a bandit do before anything is learned, the gap says nothing of the unit of
     payoff. The size of the rewards then takes over, without a jump, and stands alone at an exact tie.
+    Recorded payoffs are unknown to the agent at first, so their size counts in the same way.
     """
     task = bound.task
     needs = task.compiled.depends_on(*DYNAMICS, "utility", "available", "prior_policy")
@@ -46,6 +48,8 @@ def stakes(bound: BoundAgent, fixed: Mapping[str, float], table: pd.DataFrame) -
         values = bound.complete({**fixed, **{name: column[part] for name, column in rows.items()}})
         means += _measures(bound, graph, values, len(weights[part])) @ weights[part] / weights.sum()
     gap, value_gap, deviation, largest = means.max(axis=1)
+    if (payoffs := payoffs_in(table, task)) is not None and (paid := payoffs[~np.isnan(payoffs)]).size:
+        deviation, largest = deviation + np.abs(paid - paid.mean()).mean(), largest + np.abs(paid).max()
     found = max(gap, max(value_gap, 2 * deviation) - (1 / _NEAR_TIE - 1) * gap)
     return float(found if found > _ROUNDING * largest else largest) or 1.0
 

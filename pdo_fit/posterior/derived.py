@@ -69,7 +69,9 @@ def decompose(
     over, or if the study is past the budget. A `count` of draws is used however long it takes.
     """
     step, likelihood = "Decomposing the objective", conditioned.likelihood
-    if all("beta" in bound.parameters and not bound.rule for _, bound in members_of(conditioned.spec.bound)):
+    plans = all("beta" in bound.parameters and not bound.rule for _, bound in members_of(conditioned.spec.bound))
+    # The preference model sums over all outcomes, and of a payoff the agent knows only the mean.
+    if plans and conditioned.spec.bound.task.payoff is None:
         with suppress(normalisers.TooManyPathsError):
             size = _size(conditioned, draws)
             if count or size * FEWEST_DRAWS <= _MOST_WORK:

@@ -16,7 +16,7 @@ import numpy as np
 import pandas as pd
 
 from pdo_fit.agents.bound import BoundAgent
-from pdo_fit.data.choices import NONE, Choices
+from pdo_fit.data.choices import NONE, Choices, payoff_columns
 from pdo_fit.likelihood.base import Likelihood
 from pdo_fit.likelihood.mixture import likelihood_for
 from pdo_fit.model.conditioned import ConditionedModel
@@ -70,6 +70,8 @@ def of_design(spec: Specification, tables: Sequence[pd.DataFrame]) -> Fingerprin
         table[f"action_{step}"] = pd.Categorical.from_codes(codes, pd.Index(task.actions)).astype(str)
     for step, codes in enumerate(trials.seen.T):
         table[f"observation_{step}"] = pd.Categorical.from_codes(codes, pd.Index(task.observations)).astype(str)
+    for name in payoff_columns(task):
+        table[name] = _stream(name).standard_normal(len(table))
     likelihood = likelihood_for(spec.bound, Choices(table), who, list(spec.free), spec.fixed)
     return {**parts, POLICY: _of_policy(spec.bound, likelihood, np.unique(who))}
 
@@ -103,6 +105,12 @@ def _of_task(spec: Specification, rows: pd.DataFrame) -> tuple[Fingerprint, _Tri
         for name in names:
             sums = _sums(arrays[name], (*arrays[name].shape[:-1], len(rows))).tolist() if name in arrays else []
             parts[prefix + name] = sums
+
+    if task.payoff is not None:
+        stream = _stream("payoff")
+        random = [(step % task.horizon, stream.random_sample(), stream.standard_normal()) for step in range(8)]
+        drawn = np.stack(np.broadcast_arrays(*(task.compiled.payoff(values, *each) for each in random)))
+        parts["payoff"] = _sums(drawn, (*drawn.shape[:-1], len(rows))).tolist()
 
     trials = _play_at_random(task, values, world, len(rows))
     moves = np.hstack([trials.actions, trials.seen])

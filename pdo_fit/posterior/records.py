@@ -3,9 +3,10 @@
 from dataclasses import replace
 from typing import Any
 
+from pdo_fit.agents.base import Agent
 from pdo_fit.agents.bound import bind
 from pdo_fit.agents.mixture import BoundMixture
-from pdo_fit.agents.registry import AGENTS, BUILT_IN
+from pdo_fit.agents.registry import BUILT_IN, mark_of, stored_agent
 from pdo_fit.data.choices import Choices
 from pdo_fit.errors import InputError
 from pdo_fit.likelihood.format_1 import of_first_trial
@@ -47,6 +48,7 @@ def declaration(conditioned: ConditionedModel) -> dict[str, Any]:
         },
         "model": {
             "agent": spec.bound.agent.name,
+            **mark_of(spec.bound.agent),
             "learns": spec.bound.learns,
             "free": {name: _free(free) for name, free in spec.free.items()},
             "fixed": spec.fixed,
@@ -85,11 +87,7 @@ def _priors(regression: Regression) -> list[dict[str, str]]:
 def restore(result: Result, task: Task | None) -> ConditionedModel:
     """The model behind a stored result. A task of the user's own has to be given, and such an agent registered."""
     stored, model = result.about["task"], result.about["model"]
-    if unknown := [agent for agent in _agents(model) if agent not in AGENTS]:
-        raise InputError(
-            f"This needs the fit's agent, '{unknown[0]}', whose code is not stored. "
-            "Call pdo_fit.register_agent for it first, as you did for the fit."
-        )
+    agents = [_agent(entry) for entry in _agent_entries(model)]
     if task is None:
         if stored["options"] is None:
             raise InputError(
@@ -106,16 +104,24 @@ def restore(result: Result, task: Task | None) -> ConditionedModel:
     parameters = {**model["fixed"], **{name: Free(**free) for name, free in model["free"].items()}}
     format_1 = model.get("format_1", False)
     bound = (
-        mixtures.from_json(task, model["mixture"])
-        if "mixture" in model
-        else bind(task, AGENTS[model["agent"]], format_1)
+        mixtures.from_json(task, model["mixture"], agents) if "mixture" in model else bind(task, agents[0], format_1)
     )
     spec = Specification(bound, parameters, model["correlate"], model["levels"], format_1)
     return _verified(result, spec, Choices(result.tables["trials"], result.tables["left_out"]))
 
 
-def _agents(model: dict[str, Any]) -> list[str]:
-    return [each["agent"] for each in (model["mixture"]["components"] if "mixture" in model else [model])]
+def _agent_entries(model: dict[str, Any]) -> list[dict[str, Any]]:
+    """The parts of a stored model that each name an agent."""
+    return model["mixture"]["components"] if "mixture" in model else [model]
+
+
+def _agent(entry: dict[str, Any]) -> Agent:
+    if (agent := stored_agent(entry["agent"], entry.get("standard", False))) is None:
+        raise InputError(
+            f"This needs the fit's agent, '{entry['agent']}', whose code is not stored. "
+            "Call pdo_fit.register_agent for it first, as you did for the fit."
+        )
+    return agent
 
 
 def up_to_date(conditioned: ConditionedModel, result: Result) -> ConditionedModel:
@@ -145,7 +151,8 @@ def _verified(result: Result, spec: Specification, data: Choices) -> Conditioned
 
 def _not_as_fitted(result: Result, part: str) -> InputError:
     task = result.about["task"]["name"]
-    agent = "' or '".join(dict.fromkeys(each for each in _agents(result.about["model"]) if each not in BUILT_IN))
+    unmarked = [each["agent"] for each in _agent_entries(result.about["model"]) if not each.get("standard")]
+    agent = "' or '".join(dict.fromkeys(each for each in unmarked if each not in BUILT_IN))
     if part == fingerprints.POLICY and agent:
         message = (
             f"The agent '{agent}' is not the one that was fitted: it now chooses differently in the task '{task}'. "

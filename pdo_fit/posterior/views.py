@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 from pdo_fit.agents.policy import history_text
+from pdo_fit.data.choices import payoffs_in
 from pdo_fit.likelihood.grouping import follows_on
 from pdo_fit.model.conditioned import ConditionedModel
 from pdo_fit.model.regression import Draw
@@ -100,10 +101,15 @@ def _previous(conditioned: ConditionedModel) -> dict[str, pd.Categorical]:
     steps = range(1, task.horizon + 1)
     actions = data._codes("action", tuple(task.actions), steps)
     seen = data._codes("observation", tuple(task.observations), steps)
-    moves = np.where((actions >= 0) & (seen >= 0), actions * len(task.observations) + seen, -1)
+    labels = list(task.observations)
+    if (payoffs := payoffs_in(data.table, task)) is not None and (paid := payoffs[~np.isnan(payoffs)]).size:
+        # What was paid is part of the outcome, and is often all that there is to learn from.
+        seen = np.where(np.isnan(payoffs) | (seen < 0), seen, seen + len(labels) * (1 + (payoffs > paid.mean())))
+        labels += [f"{label} ({side} payoff)" for side in ("worse", "better") for label in labels]
+    moves = np.where((actions >= 0) & (seen >= 0), actions * len(labels) + seen, -1)
     before = np.where(follows_on(data.table)[:, None], np.roll(moves, 1, axis=0), -1)
     last = before[np.arange(len(before)), ((before >= 0).sum(axis=1) - 1).clip(0)]
-    outcomes = [f"{action}:{observation}" for action in task.actions for observation in task.observations]
+    outcomes = [f"{action}:{observation}" for action in task.actions for observation in labels]
     found = {"previous": pd.Categorical.from_codes(before[made.trial, made.step], outcomes)}
     if task.horizon > 1:
         found["previous_end"] = pd.Categorical.from_codes(last[made.trial], outcomes)

@@ -127,6 +127,16 @@ def test_membership_is_the_normalised_term(data):
 
 
 @pytest.mark.slow
+def test_a_planner_learns_in_a_mixture_as_it_does_alone():
+    task, agents = pf.tasks.bandit(), ("pdo", "q_learning")
+    model = pf.Model(task, mixture={"over": "move", "agents": {name: {"agent": name} for name in agents}})
+    truth = pd.DataFrame({"participant": ["a", "b"], "beta": 2.0})
+    choices = model.simulate(pd.DataFrame({"repeats": [8]}), truth=truth, seed=1).choices
+    each = [pf.Model(task, name).log_likelihood(choices, beta=2.0) for name in agents]
+    np.testing.assert_allclose(model.log_likelihood(choices, beta=2.0), np.logaddexp(*each) - np.log(2))
+
+
+@pytest.mark.slow
 def test_a_participant_with_several_rows_has_one_component(data):
     _, values, likelihood, links = setup(PLANNERS, "participant", data)
     row = 2 * pd.factorize(data.table["participant"])[0] + (data.table["cue_cost"] > 0).to_numpy()
