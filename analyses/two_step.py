@@ -2,107 +2,47 @@
 
     python analyses/two_step.py --out DIR
 
-The first move leads to one of two rooms, to its usual one 7 times in 10. There each of two levers pays with a
+The first move leads to one of two states, to its usual one 7 times in 10. There each of two options pays with a
 probability that drifts. A model-free learner repeats what was rewarded. A planner does so only after a usual
-transition, since after a rare one the other move is the way back to that room.
+transition, since after a rare one the other move is the way back to that state.
 """
 
 import argparse
 from pathlib import Path
 
-import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
 import pdo_fit as pf
 
-USUAL = np.array([[0.7, 0.3], [0.3, 0.7]])  # [first move, room]
-ODDS = ["odds_a1", "odds_a2", "odds_b1", "odds_b2"]  # conditions of the world, which no agent sees
-
-
-def observation(odds_a1, odds_a2, odds_b1, odds_b2):
-    rooms = [[1, 0, 0, 0], [0, 1, 0, 0]]
-    levers = [[[0, 0, p, 1 - p] for p in by_room] for by_room in ((odds_a1, odds_b1), (odds_a2, odds_b2))]
-    return [rooms, rooms, *levers]
-
-
-TASK = pf.Task(
-    name="two_step",
-    actions=["left", "right", "lever_1", "lever_2"],
-    observations=["room_a", "room_b", "reward", "nothing"],
-    states=["a", "b"],
-    horizon=2,
-    conditions=dict.fromkeys(ODDS, pf.Condition(0.5, "probability")),
-    initial=[0.5, 0.5],
-    transition=[[USUAL[0]] * 2, [USUAL[1]] * 2, np.eye(2), np.eye(2)],
-    observation=observation,
-    believed={"observation": observation(0.5, 0.5, 0.5, 0.5)},
-    utility=[[[0, 0, 1, 0]]],
-    available=lambda step: ["lever_1", "lever_2"] if step else ["left", "right"],
-)
-
-
-def start():
-    return {"moves": jnp.full(2, 0.5), "levers": jnp.full((2, 2), 0.5)}  # levers are [room, lever]
-
-
-def update(state, actions, observations, utilities, learning_rate):
-    """Both the first move and the lever move towards the reward: an eligibility trace of 1."""
-    taken = {"moves": actions[0, :2], "levers": observations[0, :2, None] * actions[1, 2:]}
-    return {name: q + learning_rate * taken[name] * (utilities.sum() - q) for name, q in state.items()}
-
-
-def logits(state, history, beta, weight):
-    if history:
-        values = state["levers"][TASK.observations.index(history[0][1])]
-        return {"lever_1": beta * values[0], "lever_2": beta * values[1]}
-    values = weight * (USUAL * state["levers"].max(axis=1)).sum(axis=1) + (1 - weight) * state["moves"]
-    return {"left": beta * values[0], "right": beta * values[1]}
-
-
-pf.register_learner(
-    "hybrid",
-    start=start,
-    update=update,
-    logits=logits,
-    parameters={
-        "beta": pf.Parameter(1.0, "positive", spread=1.5),
-        "learning_rate": pf.Parameter(0.5, "probability"),
-        "weight": pf.Parameter(0.5, "probability"),
-    },
-)
-
-UNBIASED = {"habit_right": 0.0, "habit_lever_2": 0.0}
-MODELS = {
-    "hybrid": pf.Model(TASK, "hybrid", UNBIASED),
-    "pdo": pf.Model(
-        TASK.with_learning(counts={"observation": ["lever_1", "lever_2"]}),
-        parameters={**UNBIASED, "forgetting": pf.Free(mean="Normal(-1, 1)")},
-    ),
+TASK = pf.tasks.two_step()
+UNBIASED = {"habit_first_2": 0.0, "habit_second_2": 0.0}
+MODELS = {agent: pf.Model(TASK, agent, UNBIASED) for agent in ("hybrid", "pdo")}
+TYPICAL = {
+    "hybrid": {"beta_1": 6.0, "beta_2": 6.0, "rate_1": 0.5, "rate_2": 0.5, "eligibility": 0.9, "weight": 0.5},
+    "pdo": {"beta": 6.0, "count_increment": 2.0, "forgetting": 0.25},
 }
-TYPICAL = {"beta": 6.0, "learning_rate": 0.5, "weight": 0.5, "count_increment": 2.0, "forgetting": 0.25}
 
 
 def drifting(participants: int, trials: int, rng: np.random.Generator) -> pd.DataFrame:
     """A schedule for each participant: random walks with steps of 0.025, reflected at 0.25 and 0.75."""
     walk = rng.uniform(0, 1, (participants, 1, 4)) + rng.normal(0, 0.025, (participants, trials, 4)).cumsum(axis=1)
     rows = pd.MultiIndex.from_product([names(participants), range(1, trials + 1)], names=["participant", "trial"])
-    return pd.DataFrame(0.25 + np.abs(walk % 1 - 0.5).reshape(-1, 4), rows, ODDS).reset_index()
+    return pd.DataFrame(0.25 + np.abs(walk % 1 - 0.5).reshape(-1, 4), rows, list(TASK.conditions)).reset_index()
 
 
 def names(participants: int) -> list[str]:
     return [f"p{i + 1}" for i in range(participants)]
 
 
-def stay_probabilities(model: pf.Model, design: pd.DataFrame, seed: int, **values: float) -> pd.Series:
+def stay_probabilities(agent: str, design: pd.DataFrame, seed: int, **values: float) -> pd.Series:
     """How often the first move is repeated, by the last trial's outcome and transition."""
-    people = design[["participant"]].drop_duplicates().assign(**TYPICAL | values)
-    trials = model.simulate(design, truth=people, seed=seed).choices
-    stays = (
-        trials.groupby("participant")["action_1"].shift(-1).dropna().pipe(lambda a: a == trials["action_1"][a.index])
-    )
-    usual = (trials["action_1"] == "left") == (trials["observation_1"] == "room_a")
+    people = design[["participant"]].drop_duplicates().assign(**TYPICAL[agent] | values)
+    trials = MODELS[agent].simulate(design, truth=people, seed=seed).choices
+    following = trials.groupby("participant")["action_1"].shift(-1).dropna()
+    stays = following == trials["action_1"][following.index]
+    usual = (trials["action_1"] == "first_1") == (trials["observation_1"] == "state_a")
     keys = [trials["observation_2"].rename("outcome"), usual.map({True: "usual", False: "rare"}).rename("transition")]
     return stays.groupby(keys).mean().sort_index(ascending=False)
 
@@ -122,8 +62,8 @@ def draw(stays: pd.DataFrame) -> Figure:
 def all_stays(seed: int) -> pd.DataFrame:
     design = drifting(200, 200, np.random.default_rng(seed))
     weights = {"model-free": 0.0, "hybrid": 0.5, "model-based": 1.0}
-    stays = {name: stay_probabilities(MODELS["hybrid"], design, seed, weight=w) for name, w in weights.items()}
-    return pd.DataFrame({**stays, "pdo with learning": stay_probabilities(MODELS["pdo"], design, seed)})
+    stays = {name: stay_probabilities("hybrid", design, seed, weight=w) for name, w in weights.items()}
+    return pd.DataFrame({**stays, "pdo with learning": stay_probabilities("pdo", design, seed)})
 
 
 def main(out: Path, participants: int, trials: int, seed: int, **study: int) -> None:
@@ -134,8 +74,8 @@ def main(out: Path, participants: int, trials: int, seed: int, **study: int) -> 
     print(stays.round(2).to_string())
 
     rng = np.random.default_rng(seed)
-    people = pd.DataFrame({"participant": names(participants), **TYPICAL})
-    people["beta"] *= rng.lognormal(0, 0.3, participants)
+    people = pd.DataFrame({"participant": names(participants), **TYPICAL["hybrid"], **TYPICAL["pdo"]})
+    people[["beta", "beta_1", "beta_2"]] *= rng.lognormal(0, 0.3, (participants, 1))
     design = drifting(participants, trials, rng)
     result = pf.recover_models(MODELS, design, truth=people, seed=seed, folder=out / "study", **study)
     result.confusion.to_csv(out / "confusion.csv")

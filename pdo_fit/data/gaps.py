@@ -13,6 +13,7 @@ from pdo_fit.pomdp.task import Task
 
 _FEW = 5  # a session or a file with fewer trials may lose half of them by chance
 _MANY = 100  # choices, among which every option would be tried
+_MANY_BLANK = 0.1  # the share of empty payoffs from which they are no mere slips
 _OUTCOMES = ("outcome", "reward", "feedback", "result", "payoff", "correct")
 
 
@@ -74,7 +75,7 @@ def settle_outcomes(rows: Rows, people: TextColumn, checked: Checked, task: Task
 
 
 def check_payoffs(rows: Rows, people: TextColumn, made: np.ndarray, payoffs: np.ndarray, problems: Problems) -> None:
-    """Record a doubt where a file or a participant has moves and no payoffs. Both arrays are `[trial, step]`."""
+    """Record a doubt where a file or a participant lacks payoffs. Both arrays are `[trial, step]`."""
     played, paid = made.any(axis=1), (made & ~np.isnan(payoffs)).any(axis=1)
     lost = played & (np.bincount(rows.file, paid) == 0)[rows.file]
     lost_alone = played & ~lost & (np.bincount(people.codes, paid) == 0)[people.codes]
@@ -82,6 +83,17 @@ def check_payoffs(rows: Rows, people: TextColumn, made: np.ndarray, payoffs: np.
         named = [header for name, (header, _) in rows.columns.items() if any(word in name for word in _OUTCOMES)]
         column = "payoff" if made.shape[1] == 1 else f"payoff_{made.shape[1]}"
         _doubt_outcomes(rows, people, lost, lost_alone, column, [*named, "your column"][0], problems)
+        return
+    blank = played & np.isnan(payoffs[np.arange(len(made)), made.sum(axis=1) - 1])
+    if blank.any():
+        message = (
+            f"{rows.where(int(blank.argmax()))}: the payoff is empty ({blank.sum():,} such trials), so nothing is "
+            "learned from that move. If an empty cell means that nothing was paid, write 0."
+        )
+        if blank.sum() >= _MANY_BLANK * played.sum():
+            problems.doubt("outcomes", message, refuses=False)
+        else:
+            problems.note("blank_payoffs", message)
 
 
 def _doubt_outcomes(

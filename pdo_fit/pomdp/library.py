@@ -65,6 +65,11 @@ def numbered(count: int, option: str, least: int = 2) -> list[str]:
     return [str(number) for number in range(1, count + 1)]
 
 
+def gain_less_loss(gain: Any, loss: Any) -> dict[str, Any]:
+    """A `from_row` function. Files write a loss with either sign, and some leave it blank where there was none."""
+    return {"payoff_1": gain - abs(loss or 0)}
+
+
 def meaning(column: str, cell: Any, codes: Mapping[int, str]) -> str | None:
     """For a `from_row` function: the label of a cell's code, or None if the cell is empty."""
     if cell is not None and cell not in codes:

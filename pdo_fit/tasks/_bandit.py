@@ -5,7 +5,7 @@ import numpy as np
 import pandas as pd
 
 from pdo_fit.pomdp.guide import GUIDES, Guide, Picture, in_blocks
-from pdo_fit.pomdp.library import built_in_task, numbered
+from pdo_fit.pomdp.library import built_in_task, gain_less_loss, numbered
 from pdo_fit.pomdp.parameters import Array, Condition
 from pdo_fit.pomdp.task import Task
 
@@ -19,9 +19,9 @@ def bandit(arms: int = 2) -> Task:
     """On each trial, choose one of several arms and see what it pays. What each arm is worth has to be learned.
 
     A file has one row a trial, with the arm (1, 2, …) in `choice` or `action`, and the payoff, which may be any number,
-    in `outcome`, `reward` or `payoff`. A fit needs nothing else. In a simulation, arm `k` pays with probability
-    `arm_odds_k` (0.5) a normal number with the mean `arm_mean_k` (1) and the standard deviation `arm_sd` (0), and
-    otherwise `miss_value` (0). No agent sees these.
+    in `outcome`, `reward` or `payoff`, or as a `gain` and a `loss`. A fit needs nothing else. In a simulation, arm `k`
+    pays with probability `arm_odds_k` (0.5) a normal number with the mean `arm_mean_k` (1) and the standard deviation
+    `arm_sd` (0), and otherwise `miss_value` (0). No agent sees these.
 
     Args:
         arms: How many there are.
@@ -55,6 +55,7 @@ def bandit(arms: int = 2) -> Task:
         utility=[[[0]]],
         payoff=_payoff,
         columns={"action_1": "choice", "payoff_1": ["outcome", "reward"]},
+        from_row=gain_less_loss,
     )
 
 

@@ -1,13 +1,11 @@
 """The Iowa gambling task of Bechara, Damasio, Damasio and Anderson (1994, Cognition 50:7). It has no hidden state."""
 
-from typing import Any
-
 import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 
 from pdo_fit.pomdp.guide import GUIDES, Guide, Picture, crossed, in_blocks
-from pdo_fit.pomdp.library import built_in_task
+from pdo_fit.pomdp.library import built_in_task, gain_less_loss
 from pdo_fit.pomdp.parameters import Array
 from pdo_fit.pomdp.task import Task
 
@@ -25,10 +23,6 @@ _LOSSES = np.array(
 
 def _payoff(uniform: Array) -> Array:
     return (_GAINS - (_LOSSES * (jnp.floor(10 * uniform) == np.arange(10))).sum(axis=1))[:, None, None]
-
-
-def _net(gain: Any, loss: Any) -> dict[str, Any]:
-    return {"payoff_1": gain - abs(loss or 0)}
 
 
 @built_in_task
@@ -61,7 +55,7 @@ def iowa_gambling() -> Task:
         payoff=_payoff,
         aliases={"A": "1", "B": "2", "C": "3", "D": "4"},
         columns={"action_1": ["choice", "deck"], "payoff_1": "outcome"},
-        from_row=_net,
+        from_row=gain_less_loss,
     )
 
 

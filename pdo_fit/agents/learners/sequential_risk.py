@@ -1,7 +1,7 @@
 """An agent that learns how likely a pump is to burst a balloon, and aims at a number of pumps before it begins.
 
 It is the Bayesian sequential risk-taking model of Wallsten, Pleskac and Lejuez (2005, Psychol. Rev. 112:862), with the
-four parameters of Park, Yang, Vassileva and Ahn (2021, J. Math. Psychol. 102:102532).
+four parameters of hBayesDM's `bart_par4`.
 """
 
 from typing import NamedTuple

@@ -59,7 +59,7 @@ def translated(rows: Rows, function: RowFunction, column_map: ColumnMap, problem
 def _values(cells: TextColumn) -> list[Any]:
     """Each cell as a number, which is an `int` if it is whole; or None if it is empty; or else its text."""
     values: list[Any] = []
-    for number, text in zip(cells.numbers_or_truths().tolist(), cells.texts[cells.codes], strict=True):
+    for number, text in zip(cells.amounts().tolist(), cells.texts[cells.codes], strict=True):
         if np.isfinite(number):
             values.append(int(number) if number.is_integer() else number)
         else:

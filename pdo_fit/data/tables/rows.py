@@ -167,7 +167,7 @@ def numbers(rows: Rows, name: str, problems: Problems, whole: bool = False) -> n
 
 def payoffs(rows: Rows, name: str, wanted: np.ndarray, problems: Problems) -> np.ndarray:
     """A column that holds a number, or yes or no, or nothing, on the `wanted` rows. NaN where it holds nothing."""
-    values = rows[name].numbers_or_truths()
+    values = rows[name].amounts()
     wrong = wanted & ~np.isfinite(values) & ~rows[name].empty()
     remedy = (
         f"If those are codes, give their payoffs in the model file:\n  [labels]\n  {toml(rows.columns[name].header)}"

@@ -206,6 +206,14 @@ class TextColumn:
         numbers = self.numbers()
         return np.where(np.isnan(numbers), self.truths(), numbers)
 
+    def amounts(self) -> np.ndarray:
+        """`numbers_or_truths`, but NaN for a `1.250` among whole numbers, as amounts often have thousands marks."""
+        values = self.numbers_or_truths()
+        among_whole = any(text.lstrip("+-").isdigit() for text in self.texts) and not shows_decimal(".", self.texts)
+        if self.values is None and among_whole:
+            values[self.each(lambda text: "." in text and is_ambiguous(text), bool)] = np.nan
+        return values
+
     def levels(self) -> "TextColumn":
         """The column with one spelling, the commonest, of texts that differ in case or spaces; in natural order."""
         counts = np.bincount(self.codes, minlength=len(self.texts))
