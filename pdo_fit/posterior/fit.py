@@ -17,14 +17,15 @@ from pdo_fit.arviz_compat import bulk_ess
 from pdo_fit.errors import Finding, InputError, check_count, require_known
 from pdo_fit.model.conditioned import ConditionedModel
 from pdo_fit.model.hierarchy import prior_draws
-from pdo_fit.model.predictors import key
 from pdo_fit.posterior import diagnostics, summaries
+from pdo_fit.posterior.lower_bounds import add_lower_bounds
 from pdo_fit.posterior.membership import add_membership
 from pdo_fit.posterior.records import describe_model
 from pdo_fit.posterior.result import LATENT, Result
 from pdo_fit.posterior.summaries import SAMPLE
 from pdo_fit.sampling import approximate, nuts
 from pdo_fit.sampling.chains import Chains
+from pdo_fit.sampling.leapfrog import MOST_HALVINGS
 from pdo_fit.sampling.noncentred import NonCentred
 from pdo_fit.sampling.whitened import whiten
 
@@ -113,6 +114,7 @@ def fit(conditioned: ConditionedModel, sampler: Sampler, seed: int, progress: bo
         findings += diagnostics.convergence(tables["population"], tables["participants"], samples.stats["diverging"])
     findings = [*conditioned.findings, *findings, *diagnostics.against_the_prior(conditioned.regression, draws)]
     findings += diagnostics.still_the_prior(conditioned.regression, draws)
+    findings += add_lower_bounds(conditioned, draws, tables["participants"])
     findings += add_membership(conditioned, draws, tables, quick)
     about = {
         **described,
@@ -131,9 +133,8 @@ def _most_draws(conditioned: ConditionedModel) -> int:
     effects = len(regression.group_level) + len(regression.sds) + len(regression.pairs)
     effects += len(regression.individual) * len(regression.participants)
     values = len(regression.parameters) * len(regression.participants)
-    for formula in conditioned.spec.formulas.values():
-        cells = ["who", *map(key, summaries.discrete_within(regression, formula.variables))]
-        values += len(regression.design_rows[cells].drop_duplicates())
+    for name in regression.parameters:
+        values += len(regression.design_rows[summaries.cell_keys(conditioned, name)].drop_duplicates())
     return _MOST_GIGABYTES * 10**9 // (np.dtype(float).itemsize * (effects + values))
 
 
@@ -162,7 +163,8 @@ def _sample(conditioned: ConditionedModel, sampler: Sampler, rng: np.random.Gene
         chains = Chains(target, rng, sampler.chains, jax.default_backend() != "cpu", tick)
         more = partial(_draws_wanted, conditioned, sampler)
         samples = nuts.sample(chains, sampler.draws, sampler.warmup, accept, refit, more)
-    return samples, {"target_accept": accept, "draws": samples.draws.group_level.shape[1]}, []
+    used = {"target_accept": accept, "most_halvings": MOST_HALVINGS, "draws": samples.draws.group_level.shape[1]}
+    return samples, used, []
 
 
 def _draws_wanted(conditioned: ConditionedModel, sampler: Sampler, samples: nuts.Samples) -> int:

@@ -84,13 +84,17 @@ def discrete_within(regression: Regression, variables: Iterable[Variable]) -> li
     ]
 
 
+def cell_keys(conditioned: ConditionedModel, parameter: str) -> list[str]:
+    """The columns of the design rows that tell a parameter's rows of the participant table apart."""
+    return ["who", *map(key, discrete_within(conditioned.regression, conditioned.spec.formulas[parameter].variables))]
+
+
 def participants(conditioned: ConditionedModel, draw: Draw) -> tuple[pd.DataFrame, np.ndarray]:
     """The rows of the participant table, and their draws `[..., row]` on the natural scale."""
     regression, reference = conditioned.regression, conditioned.regression.reference_rows()
     labels, values = [], []
     for k, (name, formula) in enumerate(conditioned.spec.formulas.items()):
-        variables = discrete_within(regression, formula.variables)
-        keys = ["who", *map(key, variables)]
+        variables, keys = discrete_within(regression, formula.variables), cell_keys(conditioned, name)
         design_rows = regression.design_rows[keys].drop_duplicates().merge(reference.drop(columns=keys[1:]), on="who")
         who = design_rows["who"].to_numpy()
         named = {"participant": np.array(regression.participants, object)[who], "parameter": name}

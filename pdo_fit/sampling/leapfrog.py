@@ -16,7 +16,7 @@ from pdo_fit.pomdp.parameters import Array
 
 # How far the energy may range within a step. A smooth posterior stays far below this, and so pays nothing.
 _TOLERANCE = 5.0
-_MOST_HALVINGS = 8
+MOST_HALVINGS = 8
 
 
 class Point(NamedTuple):
@@ -53,7 +53,7 @@ def step(evaluate: Callable[[Array], tuple[Array, Array]], size: Array, inverse_
             leapfrogs=so_far.leapfrogs + leapfrogs,
             halved=backwards,
             irreversible=backwards & conserved,
-            diverged=~arrived & (halvings == _MOST_HALVINGS),
+            diverged=~arrived & (halvings == MOST_HALVINGS),
         )
         return jnp.where(arrived, halvings - 1, halvings + 1), arrived, so_far
 
