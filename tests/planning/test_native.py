@@ -1,8 +1,7 @@
-"""The three forms of the solver agree, gradients included: unrolled, rolled, and the Numba loops."""
+"""The three forms of the solver agree, gradients included: unrolled, rolled, and the loops in machine code."""
 
 import jax
 import jax.numpy as jnp
-import numba
 import numpy as np
 import pandas as pd
 import pytest
@@ -12,7 +11,6 @@ from pdo_fit.agents import build_mdp
 from pdo_fit.agents.bound import bind
 from pdo_fit.agents.registry import find_agent
 from pdo_fit.likelihood.choice import likelihood_of
-from pdo_fit.planning import loops
 
 
 def _random_task(rng):
@@ -54,11 +52,11 @@ def _both(task, agent, data, varying, fixed, rng, monkeypatch, forms=("unrolled"
     point, found = rng.normal(0, 0.7, (len(varying), who.max() + 1)), {}
     for form in forms:
         with monkeypatch.context() as patch:
-            patch.setattr(build_mdp, "_FEW_STEPS", 1_000 if form == "unrolled" else 0)
+            patch.setattr(build_mdp, "FEW_STEPS", 1_000 if form == "unrolled" else 0)
             patch.setattr(build_mdp, "_FEW_NODES", 1_000)
             total = likelihood_of(bind(task, find_agent(agent)), data, who, varying, fixed).total(form == "rolled")
             lowered = jax.jit(jax.value_and_grad(lambda point, total: total(point))).lower(point, total)
-            assert ("pdo_fit_backward_induction" in lowered.as_text()) == (form == "loops")
+            assert ("custom_call @pdo_fit_" in lowered.as_text()) == (form == "loops")
             found[form] = lowered.compile()(point, total)
     value, gradient = found[forms[0]]
     assert np.abs(gradient).max(axis=1).min() > 1e-6
@@ -140,13 +138,3 @@ def test_the_loops_stay_finite_at_extreme_beta(beta):
     for ours, theirs in zip(*(gradient(point, likelihood.total(rolled)) for rolled in (False, True)), strict=True):
         assert np.isfinite(ours).all()
         np.testing.assert_allclose(ours, theirs, rtol=1e-8)
-
-
-def test_the_vectorised_exp_and_log_match_numpy():
-    exp, log = numba.njit(lambda x: [loops.exp(each) for each in x]), numba.njit(lambda x: [loops.log(e) for e in x])
-    x = -np.geomspace(1e-12, 700, 2_000)
-    np.testing.assert_allclose(exp(x), np.exp(x), rtol=1e-15)
-    assert exp(np.array([0, -709, -1e100, -np.inf])) == [1, 0, 0, 0]
-    assert np.isnan(exp(np.array([np.nan]))).all()
-    y = np.concatenate([np.geomspace(1e-150, 1e3, 2_000), 1 - x[:1_000], [1.0]])
-    np.testing.assert_allclose(log(y), np.log(y), rtol=1e-15)

@@ -1,0 +1,243 @@
+"""`Kernel`: loops, loads and stores of terms, compiled by LLVM and called from compiled JAX code.
+
+A kernel is a typed target of XLA's foreign function interface. So chains run without Python's lock, and programs that
+call it go into JAX's persistent cache.
+"""
+
+import ctypes
+import hashlib
+import math
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import jax
+import llvmlite.binding as llvm
+import numpy as np
+from llvmlite import ir
+
+from pdo_fit.planning.machine_code.terms import Number, Term
+
+LANES = 8
+_DOUBLE, _WORD, _INDEX = ir.DoubleType(), ir.IntType(64), ir.IntType(32)
+_FLOATS, _WORDS = ir.VectorType(_DOUBLE, LANES), ir.VectorType(_WORD, LANES)
+_ARITHMETIC = {"add": "fadd", "subtract": "fsub", "multiply": "fmul", "divide": "fdiv"}
+_COMPARISONS = ("<", "<=", "==", "!=")
+_ROUNDER = 1.5 * 2.0**52  # adding it leaves a whole number in a float's lowest bits
+_ROUNDER_BITS, _ROOT_HALF_BITS = np.array([_ROUNDER, math.sqrt(0.5)]).view(np.int64).tolist()
+
+# Places, in words, in the structures of jaxlib's `xla/ffi/api/c_api.h`.
+_EXTENSION, _ARGUMENTS, _RESULTS = 1, 9, 14  # in `XLA_FFI_CallFrame`
+_DATA = 3  # in `XLA_FFI_Buffer`
+_METADATA = 3  # in `XLA_FFI_Metadata_Extension`
+_ANSWER = {1: 24, 2: 0, 3: 3 << 32, 4: 0}  # in `XLA_FFI_Metadata`: written for version 0.3, and with no traits
+
+_ENGINES: dict[str, Any] = {}  # they own the code, which XLA may call at any time
+_COMPILING = threading.Lock()
+
+Place = Any  # a whole number, or one that the running code has
+Row = Any  # the same, counted in a table's rows
+
+
+class Table:
+    """An argument or result, `[row, trial]`. Unless it has one column, the trials fill a whole number of lanes."""
+
+    def __init__(self, kernel: "Kernel", address: ir.Value, width: int) -> None:
+        self._kernel, self._address, self._width = kernel, address, width
+
+    def get(self, row: Row, block: Place = 0) -> Term:
+        """The row's numbers for a block of `LANES` trials."""
+        build = self._kernel.build
+        if self._width > 1:
+            return Term("loaded", build.load(self._pointer(row, block, _DOUBLE, _FLOATS), align=8))
+        first = build.insert_element(_FLOATS(None), build.load(self._pointer(row, 0, _DOUBLE, _DOUBLE)), _INDEX(0))
+        return Term("loaded", build.shuffle_vector(first, first, ir.VectorType(_INDEX, LANES)(None)))
+
+    def set(self, row: Row, number: Number, block: Place = 0) -> None:
+        self._kernel.build.store(self._kernel.value(number), self._pointer(row, block, _DOUBLE, _FLOATS), align=8)
+
+    def add(self, row: Row, number: Number, block: Place = 0) -> None:
+        if number != 0:
+            self.set(row, self.get(row, block) + number, block)
+
+    def whole_number(self, row: Row, column: Place) -> Place:
+        """An entry of a table of `int32`."""
+        kernel = self._kernel
+        pointer = self._pointer(0, 0, _INDEX, _INDEX)
+        return kernel.build.sext(
+            kernel.build.load(kernel.build.gep(pointer, [kernel.at(row, self._width, column)])), _WORD
+        )
+
+    def _pointer(self, row: Row, block: Place, entry: ir.Type, read_as: ir.Type) -> ir.Value:
+        kernel = self._kernel
+        first = kernel.build.inttoptr(self._address, entry.as_pointer())
+        place = kernel.at(row, self._width, kernel.at(block, LANES, 0))
+        return kernel.build.bitcast(kernel.build.gep(first, [place]), read_as.as_pointer())
+
+
+class Kernel:
+    """Write its body with `given`, `made` and the loops, and then `finish` it. Results start with arbitrary contents."""
+
+    def __init__(self, arguments: Sequence[tuple[int, int]], results: Sequence[tuple[int, int]]) -> None:
+        self._module, self._results = ir.Module(), results
+        function = ir.Function(self._module, ir.FunctionType(_WORD, [_WORD]), "handler")
+        self.build, (frame,) = ir.IRBuilder(function.append_basic_block()), function.args
+        self._computed: dict[Term, ir.Value] = {}
+        self._answer_for_metadata(frame)
+        self.given, self.made = (
+            [
+                Table(self, self._word(self._word(self._word(frame, buffers), place), _DATA), width)
+                for place, (_, width) in enumerate(shapes)
+            ]
+            for buffers, shapes in ((_ARGUMENTS, arguments), (_RESULTS, results))
+        )
+
+    def finish(self) -> Any:
+        """A JAX function from the arguments to the results."""
+        self.build.ret(_WORD(0))
+        shapes = [jax.ShapeDtypeStruct(shape, float) for shape in self._results]
+        return jax.ffi.ffi_call(_registered(str(self._module)), shapes, vmap_method="sequential")
+
+    @contextmanager
+    def each(self, count: int, backwards: bool = False) -> Iterator[Place]:
+        """A loop, over a `count` of at least 1."""
+        build, before = self.build, self.build.block
+        body = build.append_basic_block()
+        build.branch(body)
+        build.position_at_end(body)
+        done = build.phi(_WORD)
+        with self._scope():
+            yield build.sub(_WORD(count - 1), done) if backwards else done
+        following, after = build.add(done, _WORD(1)), build.append_basic_block()
+        done.add_incoming(_WORD(0), before)
+        done.add_incoming(following, build.block)
+        build.cbranch(build.icmp_signed("<", following, _WORD(count)), body, after)
+        build.position_at_end(after)
+
+    @contextmanager
+    def only_if(self, flag: Place) -> Iterator[None]:
+        """Code that is skipped where `flag` is 0."""
+        with self.build.if_then(self.build.icmp_signed("!=", flag, _WORD(0))), self._scope():
+            yield
+
+    def clear(self, result: int) -> None:
+        """Fill a result with 0."""
+        height, width = self._results[result]
+        if height:
+            with self.each(height * width // LANES) as block:
+                self.made[result].set(0, 0.0, block)
+
+    def at(self, major: Place, length: int, minor: Place) -> Place:
+        """`major * length + minor`."""
+        major, minor = (_WORD(each) if isinstance(each, int) else each for each in (major, minor))
+        return self.build.add(self.build.mul(major, _WORD(length)), minor)
+
+    def let(self, unknown: Term, number: Number) -> None:
+        """Give an `"input"` term its value, until the end of the loop or branch."""
+        self._computed[unknown] = self.value(number)
+
+    def value(self, number: Number) -> ir.Value:
+        """Write the code for a term, and for all that it needs. No recursion: terms can be thousands deep."""
+        waiting = [number]
+        while waiting:
+            term = waiting[-1]
+            if not isinstance(term, Term) or term in self._computed:
+                waiting.pop()
+            elif missing := [each for each in term.operands if isinstance(each, Term) and each not in self._computed]:
+                waiting += reversed(missing)
+            else:
+                self._computed[term] = self._instruction(term)
+        return self._floats(number)
+
+    def _instruction(self, term: Term) -> ir.Value:
+        """A comparison gives a mask, and all else gives floats."""
+        build, operation = self.build, term.operation
+        if operation == "loaded":
+            return term.operands[0]
+        if operation == "where":
+            condition, *branches = term.operands
+            mask = self._computed[condition]
+            mask = build.fcmp_unordered("!=", mask, self._floats(0.0)) if mask.type == _FLOATS else mask
+            return build.select(mask, *map(self._floats, branches))
+        operands = [self._floats(each) for each in term.operands]
+        if operation in _ARITHMETIC:
+            return getattr(build, _ARITHMETIC[operation])(*operands, flags=["contract"])
+        if operation in _COMPARISONS:
+            return (build.fcmp_unordered if operation == "!=" else build.fcmp_ordered)(operation, *operands)
+        if operation in ("power_of_two", "exponent", "mantissa"):
+            return self._from_bits(operation, *operands)
+        name = f"llvm.{operation}.v{LANES}f64"
+        declared = self._module.globals.get(name) or ir.Function(
+            self._module, ir.FunctionType(_FLOATS, [_FLOATS]), name
+        )
+        return build.call(declared, operands)
+
+    def _from_bits(self, operation: str, x: ir.Value) -> ir.Value:
+        """A positive `x` is `mantissa * 2**exponent`, with the mantissa between the roots of 1/2 and of 2."""
+        build, rounder = self.build, self._floats(_ROUNDER)
+
+        def words(number: int) -> ir.Value:
+            return _WORDS([number] * LANES)
+
+        if operation == "power_of_two":
+            biased = build.add(build.bitcast(build.fadd(x, rounder), _WORDS), words(1023))
+            return build.bitcast(build.shl(biased, words(52)), _FLOATS)
+        bits = build.bitcast(x, _WORDS)
+        twos = build.ashr(build.sub(bits, words(_ROOT_HALF_BITS)), words(52))
+        if operation == "mantissa":
+            return build.bitcast(build.sub(bits, build.shl(twos, words(52))), _FLOATS)
+        return build.fsub(build.bitcast(build.add(twos, words(_ROUNDER_BITS)), _FLOATS), rounder)
+
+    def _floats(self, number: Number) -> ir.Value:
+        if not isinstance(number, Term):
+            return _FLOATS([float(number)] * LANES)
+        found = self._computed[number]
+        return found if found.type == _FLOATS else self.build.select(found, self._floats(1.0), self._floats(0.0))
+
+    @contextmanager
+    def _scope(self) -> Iterator[None]:
+        """What is computed inside a loop or a branch is not at hand after it."""
+        outside = dict(self._computed)
+        yield
+        self._computed = outside
+
+    def _word_at(self, address: ir.Value, place: int) -> ir.Value:
+        return self.build.gep(self.build.inttoptr(address, _WORD.as_pointer()), [_WORD(place)])
+
+    def _word(self, address: ir.Value, place: int) -> ir.Value:
+        return self.build.load(self._word_at(address, place))
+
+    def _answer_for_metadata(self, frame: ir.Value) -> None:
+        """On registering, XLA calls once with an extension of type 1, to ask which interface this is written for."""
+        build, extension = self.build, self._word(frame, _EXTENSION)
+        with self.only_if(extension):
+            kind = build.trunc(self._word(extension, 1), _INDEX)
+            with build.if_then(build.icmp_signed("==", kind, _INDEX(1))):
+                for place, word in _ANSWER.items():
+                    build.store(_WORD(word), self._word_at(self._word(extension, _METADATA), place))
+                build.ret(_WORD(0))
+
+
+def _registered(source: str) -> str:
+    """The name by which XLA finds the compiled code. It follows from the code, so a cached program finds the right one."""
+    name = f"pdo_fit_{hashlib.sha256(source.encode()).hexdigest()[:24]}"
+    with _COMPILING:
+        if name not in _ENGINES:
+            llvm.initialize_native_target()
+            llvm.initialize_native_asmprinter()
+            machine = llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine(
+                cpu=llvm.get_host_cpu_name(), features=llvm.get_host_cpu_features().flatten(), jit=True
+            )
+            module = llvm.parse_assembly(source)
+            module.verify()
+            engine = llvm.create_mcjit_compiler(module, machine)
+            handler = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_int64)(engine.get_function_address("handler"))
+            jax.ffi.register_ffi_target(name, jax.ffi.pycapsule(handler), platform="cpu")
+            _ENGINES[name] = engine
+    return name
+
+
+def in_lanes(count: int) -> int:
+    """Rounded up to a whole number of blocks."""
+    return count + -count % LANES

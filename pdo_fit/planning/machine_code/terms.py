@@ -1,0 +1,164 @@
+"""`Term`: arithmetic on one number that is written down, to be compiled later.
+
+What is known beforehand is worked out at once, and stays a plain float. That removes most of the work in a small task,
+whose arrays are largely zeros and ones. Truth values and whole numbers are floats too.
+"""
+
+import math
+import operator
+from collections.abc import Callable
+from typing import Any
+from weakref import WeakValueDictionary
+
+import numpy as np
+
+from pdo_fit.planning.numerics import NEVER
+
+_SMALLEST = float(np.finfo(float).smallest_normal)
+# Subtracting multiples of log 2 in two parts loses no digits.
+_LN2_HIGH, _LN2_LOW = 0.6931471803691238, 1.9082149292705877e-10
+_EXP_SERIES = [1 / math.factorial(power) for power in range(13, -1, -1)]
+_ATANH_SERIES = [2 / power for power in range(21, 0, -2)]
+
+_AT_ONCE: dict[str, Callable[..., Any]] = {
+    "add": operator.add,
+    "subtract": operator.sub,
+    "multiply": operator.mul,
+    "divide": operator.truediv,
+    "<": operator.lt,
+    "<=": operator.le,
+    "==": operator.eq,
+    "!=": operator.ne,
+    "fabs": np.abs,
+    "floor": np.floor,
+    "sqrt": np.sqrt,
+}
+
+
+class Term:
+    """An operation on terms and floats. A `"loaded"` one holds a value that the code has, and an `"input"` gets one."""
+
+    __slots__ = ("__weakref__", "operands", "operation")
+
+    def __init__(self, operation: str, *operands: Any) -> None:
+        self.operation, self.operands = operation, operands
+
+    def __add__(self, other: "Number") -> "Number":
+        return add(self, other)
+
+    def __sub__(self, other: "Number") -> "Number":
+        return subtract(self, other)
+
+    def __rsub__(self, other: "Number") -> "Number":
+        return subtract(other, self)
+
+    def __mul__(self, other: "Number") -> "Number":
+        return multiply(self, other)
+
+    def __truediv__(self, other: "Number") -> "Number":
+        return divide(self, other)
+
+    def __rtruediv__(self, other: "Number") -> "Number":
+        return divide(other, self)
+
+    def __neg__(self) -> "Number":
+        return multiply(self, -1.0)
+
+    __radd__, __rmul__ = __add__, __mul__
+
+
+Number = Any  # a `Term` or a float
+_MADE: WeakValueDictionary[tuple, Term] = WeakValueDictionary()
+
+
+def apply(operation: str, *operands: Number) -> Number:
+    """The same operation on the same operands gives the same term, so that it is computed once."""
+    if operation in _AT_ONCE and not any(isinstance(each, Term) for each in operands):
+        with np.errstate(all="ignore"):
+            return float(_AT_ONCE[operation](*map(np.float64, operands)))
+    return _MADE.setdefault((operation, *operands), Term(operation, *operands))
+
+
+def _is_never(x: Number) -> bool:
+    """Whether it is known to be the log-probability of what cannot happen, which swamps all that is added to it."""
+    return not isinstance(x, Term) and 10 * NEVER < x < NEVER / 10
+
+
+def add(x: Number, y: Number) -> Number:
+    if x == 0 or (_is_never(y) and isinstance(x, Term)):
+        return y
+    if y == 0 or (_is_never(x) and isinstance(y, Term)):
+        return x
+    return apply("add", x, y)
+
+
+def subtract(x: Number, y: Number) -> Number:
+    return x if y == 0 or (_is_never(x) and isinstance(y, Term)) else apply("subtract", x, y)
+
+
+def multiply(x: Number, y: Number) -> Number:
+    if x == 0 or y == 1:
+        return x
+    if y == 0 or x == 1:
+        return y
+    return apply("multiply", x, y)
+
+
+def divide(x: Number, y: Number) -> Number:
+    return x if y == 1 or (x == 0 and isinstance(y, Term)) else apply("divide", x, y)
+
+
+def less(x: Number, y: Number) -> Number:
+    return apply("<", x, y)
+
+
+def equal(x: Number, y: Number) -> Number:
+    return apply("==", x, y)
+
+
+def where(condition: Number, then: Number, otherwise: Number) -> Number:
+    if not isinstance(condition, Term):
+        return then if condition else otherwise
+    return then if then == otherwise else apply("where", condition, then, otherwise)
+
+
+def maximum(x: Number, y: Number) -> Number:
+    """NaN if either is."""
+    if isinstance(y, Term) and (_is_never(x) or x == -math.inf):
+        return y
+    if isinstance(x, Term) and (_is_never(y) or y == -math.inf):
+        return x
+    return where(apply("!=", y, y), y, where(less(x, y), y, x))
+
+
+def minimum(x: Number, y: Number) -> Number:
+    """NaN if either is."""
+    return where(apply("!=", y, y), y, where(less(y, x), y, x))
+
+
+def exp(x: Number) -> Number:
+    """To the last bit or two. It is 0 below -708, and infinite above 709."""
+    if not isinstance(x, Term):
+        with np.errstate(over="ignore"):
+            return float(np.exp(x))
+    twos = apply("floor", x * (1 / math.log(2)) + 0.5)
+    found = _polynomial(_EXP_SERIES, x - twos * _LN2_HIGH - twos * _LN2_LOW) * apply("power_of_two", twos)
+    return where(less(x, -708.0), 0.0, where(less(709.0, x), math.inf, found))
+
+
+def log(x: Number) -> Number:
+    """To the last bit or two. As in XLA, a subnormal number counts as 0."""
+    if not isinstance(x, Term):
+        with np.errstate(all="ignore"):
+            return float(np.log(x))
+    twos, mantissa = apply("exponent", x), apply("mantissa", x)
+    ratio = (mantissa - 1.0) / (mantissa + 1.0)
+    found = twos * math.log(2) + _polynomial(_ATANH_SERIES, ratio * ratio) * ratio
+    return where(less(x, _SMALLEST), where(less(x, 0.0), math.nan, -math.inf), where(less(x, math.inf), found, x))
+
+
+def _polynomial(coefficients: list[float], x: Number) -> Number:
+    total: Number = 0.0
+    for coefficient in coefficients:
+        total = total * x + coefficient
+    return total
