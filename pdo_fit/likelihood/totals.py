@@ -10,7 +10,9 @@ from jaxtyping import Float, Int
 from pdo_fit.agents.build_mdp import build_mdp, is_large
 from pdo_fit.likelihood.base import Total
 from pdo_fit.likelihood.policies import PolicyFn, TrialGroups
+from pdo_fit.likelihood.sequential import over_runs
 from pdo_fit.planning import native
+from pdo_fit.planning.machine_code.kernel import in_lanes
 from pdo_fit.planning.rolled import RolledMDP
 from pdo_fit.pomdp.parameters import Array
 
@@ -56,8 +58,8 @@ class _InSmallGraph(_OverGroups):
 @dataclass(frozen=True, eq=False)
 class _InLargeGraph(_OverGroups):
     any_order: bool = field(metadata=_STATIC)
-    counts: Float[Array, "node action group"]
-    needed: Int[Array, "block node"]
+    n_groups: int = field(metadata=_STATIC)
+    counts: native.Counts
     known: dict[str, Array]
 
     def by_group(self, link_values: Array) -> Array:
@@ -68,9 +70,9 @@ class _InLargeGraph(_OverGroups):
         play = bound.play_in(mdp.knowing(self.known), graph, values, memory)
         recursion = play.plan.recursion
         if self.any_order or not recursion or not native.serves(recursion):
-            return (self.counts * play.log_policy[0]).sum(axis=(0, 1))
+            return (self.counts.plain(self.n_groups) * play.log_policy[0]).sum(axis=(0, 1))
         # The plan's own loop is then not used, and so is not compiled.
-        return native.log_likelihood(recursion, values["lapse"], self.counts, self.needed)
+        return native.log_likelihood(recursion, values["lapse"], self.counts, self.n_groups)
 
 
 def total_of(
@@ -78,11 +80,19 @@ def total_of(
 ) -> Total:
     graph = policy_fn.graph
     if not is_large(policy_fn.bound, graph):
+        if groups.record and not any_order and (in_machine_code := over_runs(policy_fn, groups, counts)):
+            return in_machine_code
         return _InSmallGraph(policy_fn, groups.without_regular_rows(), np.split(counts, graph.offsets[1:-1]))
     needed = native.needed_nodes(graph, counts, policy_fn.available(groups))
-    if groups.record is None and needed.mean() < _FEW_NEEDED:
-        # Groups that need the same nodes, as those with one start do, go side by side, and skip the others.
-        order = np.lexsort([needed.sum(axis=0), needed.argmax(axis=0)])
-        groups, counts, needed = groups.take(order), np.ascontiguousarray(counts[..., order]), needed[:, order]
-    known = policy_fn.known_tables(groups)
-    return _InLargeGraph(policy_fn, groups.without_regular_rows(), any_order, counts, native.in_blocks(needed), known)
+    if groups.record is None:
+        order = np.arange(counts.shape[-1])
+        if needed.mean() < _FEW_NEEDED:
+            # Groups that need the same nodes, as those with one start do, go side by side, and skip the others.
+            order = np.lexsort([needed.sum(axis=0), needed.argmax(axis=0)])
+        # Spare groups, with no choices, fill the last block. Padding every table in every gradient would cost more.
+        spare = in_lanes(len(order)) - len(order)
+        groups = groups.take(np.pad(order, (0, spare), mode="edge"))
+        counts = np.pad(counts[..., order], ((0, 0), (0, 0), (0, spare)))
+        needed = np.pad(needed[:, order], ((0, 0), (0, spare)))
+    blocks, known = native.Counts.of(counts, needed), policy_fn.known_tables(groups)
+    return _InLargeGraph(policy_fn, groups.without_regular_rows(), any_order, counts.shape[-1], blocks, known)
