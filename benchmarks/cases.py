@@ -23,7 +23,7 @@ import pdo_fit as pf
 from pdo_fit.arviz_compat import ess_and_r_hat
 from pdo_fit.jit import _CPU_OPTIONS, accepted, jit
 from pdo_fit.model.defaults import resolve
-from pdo_fit.sampling import nuts
+from pdo_fit.sampling.chains import Chains
 from pdo_fit.sampling.whitened import whiten
 
 REFERENCE = Path(__file__).resolve().parents[2] / "shared/reference/study"
@@ -154,8 +154,8 @@ def horizon(moves: str) -> dict:
     model, trials = pf.Model(task, parameters=SIX), maze_study(task=task)
     data, start = pf.read_choices(trials, task), time.perf_counter()
     conditioned = resolve(model._spec, data)
-    target = jax.device_put(whiten(conditioned))
-    jax.block_until_ready(nuts.start_chains(target, np.random.default_rng(1), 1, 300, 0.8, vectorised=False))
+    target = whiten(conditioned)
+    Chains(target, np.random.default_rng(1), 1)
     compiling = time.perf_counter() - start
     return {
         "nodes": len(conditioned.likelihood.graph),

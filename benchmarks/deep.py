@@ -27,7 +27,7 @@ import pdo_fit as pf
 from pdo_fit.cli import main
 from pdo_fit.jit import jit
 from pdo_fit.model.defaults import resolve
-from pdo_fit.sampling import nuts
+from pdo_fit.sampling.chains import Chains
 from pdo_fit.sampling.whitened import whiten
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
@@ -56,8 +56,8 @@ def time_compiling(path: str, name: str, options: str) -> dict:
     task = getattr(pf.tasks, name)(**json.loads(options))
     data, began = pf.read_choices(path, task), time.perf_counter()
     conditioned = resolve(pf.Model(task)._spec, data)
-    target = jax.device_put(whiten(conditioned))
-    jax.block_until_ready(nuts.start_chains(target, np.random.default_rng(1), 1, 300, 0.8, vectorised=False))
+    target = whiten(conditioned)
+    Chains(target, np.random.default_rng(1), 1)
     return {"seconds": time.perf_counter() - began, "nodes": len(conditioned.likelihood.graph)}
 
 

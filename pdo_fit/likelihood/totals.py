@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import jax
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Float
 
 from pdo_fit.agents.build_mdp import build_mdp, is_large
 from pdo_fit.likelihood.base import Total

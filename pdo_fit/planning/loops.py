@@ -50,7 +50,7 @@ class Form(NamedTuple):
 
 @lru_cache(maxsize=64)
 def compiled(form: Form, with_gradient: bool) -> Any:
-    """From `Tables` and `Constants` to each trial's log-likelihood `[1, trial]`, its gradient as `Tables`, and scratch."""
+    """From `Tables` and `Constants` to the log-likelihood `[1, trial]`, its gradient as `Tables`, and scratch."""
     return _Loops(form, with_gradient).write()
 
 

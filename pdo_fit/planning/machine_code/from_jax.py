@@ -255,7 +255,7 @@ _REARRANGEMENTS: dict[str, Callable[..., Any]] = {
 
 
 def _with_known_indices(equation: Any, inputs: list[np.ndarray]) -> Any:
-    """Run any other operation in JAX: on its inputs if they are known, or else on their places, to see where they go."""
+    """Run any other operation in JAX: on its inputs if they are known, or else on their places, to trace them."""
     name, is_known = equation.primitive.name, [not any(isinstance(x, Term) for x in each.flat) for each in inputs]
 
     def run(replaced: dict[int, Any]) -> Any:

@@ -50,12 +50,12 @@ class Table:
         """The row's numbers for a block of `LANES` trials."""
         build = self._kernel.build
         if self._width > 1:
-            return Term("loaded", build.load(self._pointer(row, block, _DOUBLE, _FLOATS), align=8))
-        first = build.insert_element(_FLOATS(None), build.load(self._pointer(row, 0, _DOUBLE, _DOUBLE)), _INDEX(0))
+            return Term("loaded", build.load(self._pointer(row, block, _FLOATS), align=8))
+        first = build.insert_element(_FLOATS(None), build.load(self._pointer(row, 0, _DOUBLE)), _INDEX(0))
         return Term("loaded", build.shuffle_vector(first, first, ir.VectorType(_INDEX, LANES)(None)))
 
     def set(self, row: Row, number: Number, block: Place = 0) -> None:
-        self._kernel.build.store(self._kernel.value(number), self._pointer(row, block, _DOUBLE, _FLOATS), align=8)
+        self._kernel.build.store(self._kernel.value(number), self._pointer(row, block, _FLOATS), align=8)
 
     def add(self, row: Row, number: Number, block: Place = 0) -> None:
         if number != 0:
@@ -63,15 +63,13 @@ class Table:
 
     def whole_number(self, row: Row, column: Place) -> Place:
         """An entry of a table of `int32`."""
-        kernel = self._kernel
-        pointer = self._pointer(0, 0, _INDEX, _INDEX)
-        return kernel.build.sext(
-            kernel.build.load(kernel.build.gep(pointer, [kernel.at(row, self._width, column)])), _WORD
-        )
+        build = self._kernel.build
+        first = build.inttoptr(self._address, _INDEX.as_pointer())
+        return build.sext(build.load(build.gep(first, [self._kernel.at(row, self._width, column)])), _WORD)
 
-    def _pointer(self, row: Row, block: Place, entry: ir.Type, read_as: ir.Type) -> ir.Value:
+    def _pointer(self, row: Row, block: Place, read_as: ir.Type) -> ir.Value:
         kernel = self._kernel
-        first = kernel.build.inttoptr(self._address, entry.as_pointer())
+        first = kernel.build.inttoptr(self._address, _DOUBLE.as_pointer())
         place = kernel.at(row, self._width, kernel.at(block, LANES, 0))
         return kernel.build.bitcast(kernel.build.gep(first, [place]), read_as.as_pointer())
 
@@ -220,7 +218,7 @@ class Kernel:
 
 
 def _registered(source: str) -> str:
-    """The name by which XLA finds the compiled code. It follows from the code, so a cached program finds the right one."""
+    """The name by which XLA finds the code. It follows from the source, so a cached program finds the right one."""
     name = f"pdo_fit_{hashlib.sha256(source.encode()).hexdigest()[:24]}"
     with _COMPILING:
         if name not in _ENGINES:

@@ -70,10 +70,10 @@ class Recurrence:
     def _write(self, sizes: "_Sizes", with_gradient: bool) -> Any:
         (n_state, n_parameters, n_data, _), width = map(len, self.inputs), sizes.blocks * LANES
         differentiated = [(n_state, width), (n_parameters * sizes.parameter_steps, width)]
+        gradients = [(height * with_gradient, width) for height, _ in differentiated]
         kernel = Kernel(
             [*differentiated, (sizes.blocks * sizes.steps * n_data, LANES)],
-            [(1, width), *((height * with_gradient, width) for height, _ in differentiated)]
-            + [((sizes.steps + 1) * n_state, LANES)],
+            [(1, width), *gradients, ((sizes.steps + 1) * n_state, LANES)],
         )
         (start, parameters, data), (total, by_state, by_parameters, states) = kernel.given, kernel.made
 
