@@ -75,7 +75,7 @@ class Table:
 
 
 class Kernel:
-    """Write its body with `given`, `made` and the loops, and then `finish` it. Results start with arbitrary contents."""
+    """Write its body with `given`, `made` and the loops, and then `finish` it. Results hold anything at first."""
 
     def __init__(self, arguments: Sequence[tuple[int, int]], results: Sequence[tuple[int, int]]) -> None:
         self._module, self._results = ir.Module(), results
