@@ -90,6 +90,7 @@ class Agent(Learner, ABC):
         parameters: Its own parameters.
         free: The parameters that a fit frees unless the user says otherwise.
         free_if_identified: Those that it frees only where the design can tell them from the others.
+        frees_habits: If False, the habits are fixed unless freed, since its own parameters play their part.
         options: Whole-number settings and their defaults. They are set as parameters are fixed, but cannot be freed.
     """
 
@@ -100,6 +101,7 @@ class Agent(Learner, ABC):
     _: KW_ONLY
     free: tuple[str, ...] = ("beta",)
     free_if_identified: tuple[str, ...] = ()
+    frees_habits: bool = True
     options: Mapping[str, int] = field(default_factory=dict)
 
     def settled(self, task: Task) -> Task:

@@ -223,7 +223,8 @@ def test_pdo_plans_each_balloon_with_the_risk_that_it_has_learned():
 
 
 @pytest.mark.slow
-def test_q_learning_passes_value_back_through_a_long_trial():
+@pytest.mark.parametrize("most_pumps", [4, 24])
+def test_q_learning_passes_value_back_through_a_short_or_a_long_trial(most_pumps):
     def loop(rows, beta, learning_rate, eligibility):
         q = np.zeros((25, 2))
         for row in rows:
@@ -234,7 +235,8 @@ def test_q_learning_passes_value_back_through_a_long_trial():
                 q[step, action] += learning_rate * (target - old[step, action])
                 target = eligibility * target + (1 - eligibility) * old[step].max()
 
-    agree(pf.tasks.balloon(24), "q_learning", BALLOONS, loop, beta=0.3, learning_rate=0.4, eligibility=0.8)
+    rows = people(6, pumps=range(1, most_pumps), explosion=[0, 1])
+    agree(pf.tasks.balloon(most_pumps), "q_learning", rows, loop, beta=0.3, learning_rate=0.4, eligibility=0.8)
 
 
 @pytest.mark.parametrize(

@@ -96,9 +96,9 @@ def test_a_stored_fit_keeps_its_own_agent_of_a_standard_name(tmp_path):
         pf.register_learner("kalman", **rule, parameters={"beta": pf.Parameter(1.0)})
         others = {}
         fitted("theirs.nc")
-        assert "uncertainty" in set(pf.load(tmp_path / "ours.nc").regressors()["quantity"])
-        assert "uncertainty" not in set(pf.load(tmp_path / "theirs.nc").regressors()["quantity"])
+        assert pf.load(tmp_path / "ours.nc").decisions()["probability"][0] == pytest.approx(0.5)
+        assert pf.load(tmp_path / "theirs.nc").decisions()["probability"][0] > 0.51
     with pytest.raises(pf.InputError, match="needs the fit's agent, 'kalman'"):
-        pf.load(tmp_path / "theirs.nc").regressors()
+        pf.load(tmp_path / "theirs.nc").decisions()
     with pytest.raises(pf.InputError, match="not what other choices would have paid"):
         pf.load(tmp_path / "ours.nc").simulate()

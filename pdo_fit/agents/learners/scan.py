@@ -14,8 +14,8 @@ from pdo_fit.agents.learners.state import TASK_LEARNERS, LearnerState, assumptio
 from pdo_fit.agents.utilities import by_node
 from pdo_fit.planning.backward_induction import effort
 from pdo_fit.planning.belief_graph import Graph
-from pdo_fit.planning.forward_backward import Moves, Smoothed, smooth
-from pdo_fit.planning.numerics import one_hot
+from pdo_fit.planning.forward_backward import FEW_STEPS, Moves, Smoothed, smooth
+from pdo_fit.planning.numerics import contract, one_hot
 from pdo_fit.pomdp.arrays import Values
 from pdo_fit.pomdp.parameters import Array
 
@@ -59,7 +59,12 @@ class TrialPosterior:
         contexts = self.graph.one_of_each(label)
         (by_context,) = by_node(task.utility, [contexts], lambda context: task.compiled.utility(context, self.values))
         utility = by_context.table()  # [distinct, action, state, next state, observation, batch]
-        if len(utility) > 1:
+        if len(utility) > 1 and len(self.graph.levels) <= FEW_STEPS:
+            # Products compile to faster code than indices do, but their number grows with the square of the moves.
+            is_its_own = by_context.which[label][:, None, None] == np.arange(len(utility))[:, None]
+            share = contract("kn,nd->kd", one_hot(self.record.nodes, len(label)), is_its_own * 1.0)
+            utility = (share[:, :, None, None, None, None] * utility).sum(axis=1)
+        elif len(utility) > 1:
             which = jnp.asarray(by_context.which[label])[self.record.nodes]
             utility = jnp.take_along_axis(utility, which[:, None, None, None, None], axis=0)
         made = self.moves.actions[:, :, None, None, None] * self.moves.observations[:, None, None, None]

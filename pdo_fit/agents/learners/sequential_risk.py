@@ -50,5 +50,9 @@ _PARAMETERS = {
     "update_rate": Parameter(0.005, "positive", spread=1.5),
 }
 AGENT = RuleBased(
-    "sequential_risk", _PARAMETERS, Rule(_start, _update, _logits, _signals, _needs), free=tuple(_PARAMETERS)
+    "sequential_risk",
+    _PARAMETERS,
+    Rule(_start, _update, _logits, _signals, _needs),
+    free=tuple(_PARAMETERS),
+    frees_habits=False,
 )
