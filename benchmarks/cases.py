@@ -18,29 +18,41 @@ import pandas as pd
 import peers
 import psutil
 from numpyro.infer import MCMC, NUTS
+from scipy.special import expit
 
 import pdo_fit as pf
 from pdo_fit.arviz_compat import ess_and_r_hat
 from pdo_fit.jit import _CPU_OPTIONS, accepted, jit
 from pdo_fit.model.defaults import resolve
-from pdo_fit.sampling.chains import Chains
-from pdo_fit.sampling.whitened import whiten
 
-REFERENCE = Path(__file__).resolve().parents[2] / "shared/reference/study"
+SHARED = Path(__file__).resolve().parents[2] / "shared"
+REFERENCE = SHARED / "reference/study"
 PRIORS = {"mean": "Normal(0, 1)", "sd": "HalfNormal(0.5)"}
 SIX = dict.fromkeys(peers.SIX, pf.Free(**PRIORS))
-REPLICATE = {"chains": 2, "warmup": 150, "draws": 450, "min_ess": 400, "target_accept": 0.8}
+REPLICATE = {"chains": 2, "warmup": 150, "draws": 450, "min_ess": 400}
 LEARNER = pf.Model(
     pf.tasks.cue_bandit().with_learning(counts={"observation": ["risky"]}),
     parameters=dict.fromkeys(["beta", "count_increment", "habit_ask", "habit_risky"], pf.Free(**PRIORS)),
 )
+# The model and the priors of Stan's program.
+Q_LEARNING = pf.Model(
+    pf.tasks.bandit(arms=3),
+    "q_learning",
+    {
+        "beta": pf.Free(mean="Normal(1, 1.5)", sd="HalfNormal(0.75)"),
+        "learning_rate": pf.Free(mean="Normal(0, 1.5)", sd="HalfNormal(0.75)"),
+        "initial_value": 0.5,
+        "habit_2": 0.0,
+        "habit_3": 0.0,
+    },
+)
 
 
-def maze_study(participants: int = 40, trials: int = 200, task: pf.Task = peers.MAZE) -> pd.DataFrame:
+def maze_study(participants: int = 40, trials: int = 200) -> pd.DataFrame:
     """The reference study's people and design, at another size."""
     truth = pd.read_csv(REFERENCE / "truth.csv").iloc[np.arange(participants) % 40]
     design = pd.read_csv(REFERENCE / "design.csv").assign(repeats=trials // 8)
-    return pf.Model(task).simulate(design, truth=truth.assign(participant=range(participants)), seed=1).choices
+    return pf.Model(peers.MAZE).simulate(design, truth=truth.assign(participant=range(participants)), seed=1).choices
 
 
 def fresh_payoffs() -> pd.DataFrame:
@@ -50,34 +62,46 @@ def fresh_payoffs() -> pd.DataFrame:
     return pf.Model(peers.MAZE).simulate(design, truth=truth, seed=1).choices
 
 
-def learning_study(trials: int = 120) -> pd.DataFrame:
+def learning_study() -> pd.DataFrame:
     z = np.random.default_rng(1).normal(0, 0.5, (4, 25))
     values = {"beta": np.exp(z[0] - 0.3), "count_increment": np.exp(z[1]), "habit_ask": z[2] + 0.5, "habit_risky": z[3]}
     truth = pd.DataFrame({"participant": range(25), **values})
-    return LEARNER.simulate(pd.DataFrame({"repeats": [trials]}), truth=truth, seed=1).choices
+    return LEARNER.simulate(pd.DataFrame({"repeats": [120]}), truth=truth, seed=1).choices
+
+
+def bandit_study(participants: int = 50, trials: int = 90) -> pd.DataFrame:
+    """The best of three arms changes every 15 trials."""
+    z = np.random.default_rng(1).normal(0, 0.5, (2, participants))
+    truth = pd.DataFrame({"participant": range(participants), "beta": np.exp(1.5 + z[0]), "learning_rate": expit(z[1])})
+    best = np.arange(trials) // 15 % 3
+    design = pd.DataFrame({f"arm_odds_{arm + 1}": np.where(best == arm, 0.8, 0.2) for arm in range(3)})
+    return Q_LEARNING.simulate(design.assign(trial=design.index + 1), truth=truth, seed=1).choices
 
 
 def simulate(folder: str) -> dict:
     """Write the studies, so that simulating them warms up no process that is timed."""
     reference = pd.read_csv(REFERENCE / "choices.csv")
+    people = pd.read_csv(SHARED / "data/zorowitz2023_reversal/choices.csv")
     studies = {
         "reference": reference.assign(group=peers.who(reference) % 2, drug=reference["trial"] % 2),
         "trials": maze_study(trials=2_000),
         "participants": maze_study(participants=400),
         "payoffs": fresh_payoffs(),
-        "learner": learning_study(),
+        "bandit": people[people["participant"].isin(people["participant"].unique()[:50])],
+        "bandit_simulated": bandit_study(),
+        "bandit_trials": bandit_study(trials=900),
+        "bandit_participants": bandit_study(participants=500),
     }
     for name, table in studies.items():
         table.to_csv(Path(folder) / f"{name}.csv", index=False)
     return {}
 
 
-def fit(path: str, formula: str = "1 + (1|participant)", draws: int = 1_000) -> dict:
+def fit(path: str, formula: str = "1 + (1|participant)") -> dict:
     """The clock covers all of `Model.fit`: the identifiability check, compiling, sampling and the summaries."""
-    learns = Path(path).stem == "learner"
-    model = LEARNER if learns else pf.Model(peers.MAZE, parameters=SIX | {"beta": pf.Free(formula, **PRIORS)})
+    model = pf.Model(peers.MAZE, parameters=SIX | {"beta": pf.Free(formula, **PRIORS)})
     data, start = pf.read_choices(path, model.task), time.perf_counter()
-    result = model.fit(data, seed=1, draws=int(draws), progress=False)
+    result = model.fit(data, seed=1, progress=False)
     seconds = time.perf_counter() - start
     with tempfile.TemporaryDirectory() as folder:
         if Path(path).stem in ("reference", "participants"):
@@ -92,25 +116,33 @@ def fit(path: str, formula: str = "1 + (1|participant)", draws: int = 1_000) -> 
     }
 
 
+def bandit(path: str) -> dict:
+    """The ESS is the smallest of the population's, since one person's two-peaked posterior makes their own erratic."""
+    data, start = pf.read_choices(path, Q_LEARNING.task), time.perf_counter()
+    result = Q_LEARNING.fit(data, seed=1, progress=False)
+    seconds = time.perf_counter() - start
+    gradient, _ = _our_gradient(Q_LEARNING, pd.read_csv(path))
+    return {"seconds": seconds, "ess": result.population()["ess_bulk"].min(), "gradient": gradient}
+
+
 def xla_options() -> dict:
     return accepted(_CPU_OPTIONS)
 
 
-def plain(path: str, draws: int = 1_000) -> dict:
+def plain(path: str) -> dict:
     """Plain NumPyro on parallel chains, with the warm-up and the XLA settings that pdo-fit takes."""
     # Trying the options starts XLA, which reads its flags only once. So another process tries them.
     options = json.loads(subprocess.check_output([sys.executable, __file__, "xla_options"]))
     os.environ["XLA_FLAGS"] = " ".join(f"--{name}={value}" for name, value in options.items())
     numpyro.set_host_device_count(4)
-    trials, learns = pd.read_csv(path), Path(path).stem == "learner"
-    likelihood = (peers.scan_over_trials if learns else peers.solver_for_each_trial)(trials)
-    model = peers.hierarchical(likelihood, 4 if learns else 6, trials["participant"].nunique())
+    trials = pd.read_csv(path)
+    model = peers.hierarchical(peers.solver_for_each_trial(trials), 6, trials["participant"].nunique())
     start = time.perf_counter()
-    sampler = MCMC(NUTS(model), num_warmup=300, num_samples=int(draws), num_chains=4, progress_bar=False)
+    sampler = MCMC(NUTS(model), num_warmup=300, num_samples=1_000, num_chains=4, progress_bar=False)
     sampler.run(jax.random.key(1))
     samples = jax.device_get(sampler.get_samples(group_by_chain=True))
     seconds = time.perf_counter() - start
-    values = np.concatenate([samples[name].reshape(4, int(draws), -1) for name in ("mean", "sd", "theta")], axis=2)
+    values = np.concatenate([samples[name].reshape(4, 1_000, -1) for name in ("mean", "sd", "theta")], axis=2)
     return {"seconds": seconds, "ess": ess_and_r_hat(values)[0].min()}
 
 
@@ -138,30 +170,18 @@ def gradients() -> dict:
     ours, value = _our_gradient(pf.Model(peers.MAZE, parameters=SIX), trials)
     vmapped, pymdp = peers.solver_for_each_trial(trials), peers.pymdp_for_each_trial(trials)
     np.testing.assert_allclose(vmapped(theta), value, rtol=1e-10)
-    learner = {n: _our_gradient(LEARNER, learning_study(n)) for n in (120, 480)}
-    np.testing.assert_allclose(peers.scan_over_trials(learning_study())(theta[:4, :25]), learner[120][1], rtol=1e-10)
     return {
         "ours": ours,
         "vmap": _timed(jit(jax.grad(vmapped)), theta),
         "pymdp": _timed(jax.jit(jax.grad(pymdp)), theta),
-        "learner_growth": learner[480][0] / learner[120][0],
     }
 
 
-def horizon(moves: str) -> dict:
-    """Compiling is all that comes before the first transition: the graph, the checks, whitening and the sampler."""
-    task = pf.tasks.tmaze(horizon=int(moves), cue_validity=0.8)
-    model, trials = pf.Model(task, parameters=SIX), maze_study(task=task)
-    data, start = pf.read_choices(trials, task), time.perf_counter()
-    conditioned = resolve(model._spec, data)
-    target = whiten(conditioned)
-    Chains(target, np.random.default_rng(1), 1)
-    compiling = time.perf_counter() - start
-    return {
-        "nodes": len(conditioned.likelihood.graph),
-        "compile": compiling,
-        "gradient": _our_gradient(model, trials)[0],
-    }
+def learner_gradient() -> dict:
+    trials, theta = learning_study(), np.full((4, 25), 0.1)
+    (ours, value), by_hand = _our_gradient(LEARNER, trials), peers.scan_over_trials(trials)
+    np.testing.assert_allclose(by_hand(theta), value, rtol=1e-10)
+    return {"ours": ours, "scan": _timed(jit(jax.grad(by_hand)), theta)}
 
 
 def replicates(count: str) -> dict:

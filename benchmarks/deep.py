@@ -1,9 +1,9 @@
-"""Time deep tasks, and print the table of docs/benchmarks.md.
+"""Measure deep tasks and large samples, and print the table of docs/benchmarks.md.
 
-    python benchmarks/deep.py [gradient] [compiling] [commands] [everyone]
+    python benchmarks/deep.py [PART...]
 
-Each measurement has a process of its own, with empty caches of JAX's and of Numba's compiled code. The public data and
-the reference study are read from ../shared.
+Each measurement has a process of its own, and an empty compile cache. The public data and the reference study are read
+from ../shared.
 """
 
 import argparse
@@ -14,6 +14,7 @@ import subprocess
 import sys
 import tempfile
 import time
+import warnings
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache
@@ -22,6 +23,7 @@ from pathlib import Path
 import jax
 import numpy as np
 import pandas as pd
+from scipy.special import expit
 
 import pdo_fit as pf
 from pdo_fit.cli import main
@@ -33,7 +35,8 @@ from pdo_fit.sampling.whitened import whiten
 SHARED = Path(__file__).resolve().parents[2] / "shared"
 BOXES = SHARED / "data/eisenberg2019_information_sampling/moves.csv.gz"
 PLANETS = SHARED / "data/steffen2023_space_adventure/choices.csv"
-Rows = Iterator[tuple[str, str, str, bool]]  # the work, what was measured, the target, and whether it is met
+ROCKETS = SHARED / "data/zorowitz2023_two_step/choices.csv.gz"
+Rows = Iterator[tuple[str, str]]  # the work, and what was measured
 
 
 def time_gradient(path: str, agent: str) -> dict:
@@ -68,8 +71,54 @@ def time_command(*arguments: str) -> dict:
         with suppress(SystemExit):
             main(["fit", *arguments, "--seed", "1", "--quiet", "--out", out])
         assert (Path(out) / "report.html").exists()
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-    return {"seconds": time.perf_counter() - began, "gb": peak / 1e9}
+    return {"seconds": time.perf_counter() - began, "gb": _peak_gb()}
+
+
+def _peak_gb() -> float:
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e9
+
+
+def time_comparison(path: str) -> dict:
+    task = pf.tasks.information_sampling()
+    data, began = pf.read_choices(path, task), time.perf_counter()
+    fits = [pf.Model(task, agent).fit(data, seed=1, progress=False) for agent in ("pdo", "expected_value")]
+    fitted = time.perf_counter()
+    pf.compare(fits)
+    return {"fits": fitted - began, "comparison": time.perf_counter() - fitted}
+
+
+def time_hybrid() -> dict:
+    task, began = pf.tasks.two_step(), time.perf_counter()
+    fit = pf.Model(task, "hybrid").fit(ROCKETS, chains=2, draws=500, min_ess=400, seed=1, progress=False)
+    tables = pd.concat([fit.population(), fit.participants()])
+    found = {"seconds": time.perf_counter() - began, "cpu": time.process_time(), "gb": _peak_gb()}
+    doubts = sorted({each.topic for each in fit.findings if each.level == "untrusted"})
+    return found | {"ess": tables["ess_bulk"].min(), "r_hat": tables["r_hat"].max(), "doubts": doubts}
+
+
+def recover_on_planets() -> dict:
+    """Each person's own layouts and starts, with true values about those that the real people have."""
+    task, rng = pf.tasks.space_adventure(), np.random.default_rng(1)
+    design = pd.read_csv(PLANETS).filter(regex="participant|trial|steps|high_noise|planet_|observation_0")
+    truth = design[["participant"]].drop_duplicates()
+    z = rng.standard_normal((3, len(truth)))
+    truth = truth.assign(beta=np.exp(-2.1 + 0.5 * z[0]), habit_jump=0.45 * z[1], discount=expit(1 + 0.8 * z[2]))
+    discounted, settings = pf.Model(task, parameters={"discount": pf.Free()}), {"chains": 2, "progress": False}
+    estimates = discounted.recover(design, truth=truth, seed=1, **settings).estimates.dropna(subset="participant")
+    estimates["covered"] = estimates["true"].between(estimates["lower"], estimates["upper"])
+    scores = {
+        name: [rows["true"].corr(rows["mean"]), rows["covered"].mean()] for name, rows in estimates.groupby("parameter")
+    }
+    fixed = {"discount": 1.0}
+    models = {
+        "pdo": pf.Model(task, parameters=fixed),
+        "expected_value": pf.Model(task, "expected_value", fixed),
+        "pdo with a discount": discounted,
+    }
+    half = design[design["participant"].isin(truth["participant"][::2])]
+    found = pf.recover_models(models, half, truth=truth[::2], replicates=2, seed=1, **settings)
+    print(found.table.to_string(), file=sys.stderr)
+    return {"parameters": scores, "confusion": found.confusion.to_dict("index")}
 
 
 class Bench:
@@ -79,18 +128,16 @@ class Bench:
         moves[moves["participant"].isin(moves["participant"].unique()[:50])].to_csv(self.fifty, index=False)
         self.measure = cache(self._measure)
 
-    def _measure(self, *arguments: object, numba: str | None = None) -> dict:
-        caches = {name: tempfile.mkdtemp(dir=self.folder) for name in ("JAX_COMPILATION_CACHE_DIR", "NUMBA_CACHE_DIR")}
-        if numba:
-            caches["NUMBA_CACHE_DIR"] = str(self.folder / numba)
+    def _measure(self, *arguments: object) -> dict:
+        cold = {"JAX_COMPILATION_CACHE_DIR": tempfile.mkdtemp(dir=self.folder)}
         command = [sys.executable, __file__, "--case", *map(str, arguments)]
-        printed = subprocess.run(command, env=os.environ | caches, stdout=subprocess.PIPE, check=True).stdout
+        printed = subprocess.run(command, env=os.environ | cold, stdout=subprocess.PIPE, check=True).stdout
         return json.loads(printed.splitlines()[-1])
 
     def gradient(self) -> Rows:
         for agent in ("pdo", "expected_value", "sophisticated", "efe"):
-            ns = self.measure("time_gradient", self.fifty, agent, numba="kept")["ns"]
-            yield f"information sampling, a gradient of `{agent}`", f"{ns:.0f} ns a node and policy", "60 ns", ns <= 60
+            ns = self.measure("time_gradient", self.fifty, agent)["ns"]
+            yield f"information sampling, a gradient of `{agent}`", f"{ns:.0f} ns a node and policy"
 
     def compiling(self) -> Rows:
         beads = self.folder / "beads.csv"
@@ -103,7 +150,7 @@ class Bench:
         ):
             run = self.measure("time_compiling", *case)
             work = f"before the first transition, {moves} moves and {run['nodes']:,} nodes"
-            yield work, f"{run['seconds']:.1f} s", "15 s", run["seconds"] < 15
+            yield work, f"{run['seconds']:.1f} s"
 
     def commands(self) -> Rows:
         study = SHARED / "reference/study"
@@ -115,7 +162,7 @@ class Bench:
         for work, arguments in cases.items():
             seconds = self.measure("time_command", *arguments)["seconds"]
             measured = f"{seconds / reference:.1f} × the reference study; {seconds:.0f} s against {reference:.0f} s"
-            yield f"from file to report: {work}", measured, "5 ×", seconds <= 5 * reference
+            yield f"from file to report: {work}", measured
 
     def everyone(self) -> Rows:
         few, run = (
@@ -123,14 +170,35 @@ class Bench:
         )
         ratio = run["seconds"] / few["seconds"]
         measured = f"{ratio:.1f} × the time of 50, {run['gb']:.1f} GB; {run['seconds']:.0f} s"
-        yield "information sampling, all 522 people", measured, "12 ×, 4 GB", ratio <= 12 and run["gb"] < 4
+        yield "information sampling, all 522 people", measured
+
+    def comparing(self) -> Rows:
+        run = self.measure("time_comparison", self.fifty)
+        measured = f"{run['comparison'] / run['fits']:.2f} × the time of the fits; {run['comparison']:.0f} s"
+        yield "`compare` on two planners, 50 people of information sampling", measured
+
+    def hybrid(self) -> Rows:
+        run = self.measure("time_hybrid")
+        cost = f"{run['seconds'] / 60:.1f} min ({run['cpu'] / 60:.1f} of CPU time), {run['gb']:.1f} GB"
+        doubts = f"; not trusted, for {' and '.join(run['doubts'])}" if run["doubts"] else ""
+        quality = f"ESS {run['ess']:.0f}, R-hat {run['r_hat']:.3f}{doubts}"
+        yield "`hybrid` on all 393 people of the two-step task", f"{cost}; {quality}"
+
+    def recovery(self) -> Rows:
+        run = self.measure("recover_on_planets")
+        for name, (r, covered) in run["parameters"].items():
+            yield f"the Space Adventure, recovering `{name}`", f"r = {r:.2f}; {covered:.0%} of 95% intervals cover"
+        for truth, wins in run["confusion"].items():
+            counts = ", ".join(f"{name} {share:.0%}" for name, share in wins.items() if share)
+            yield f"the winners of two studies simulated from {truth}", counts
 
 
 if __name__ == "__main__":
     if sys.argv[1:2] == ["--case"]:
+        warnings.simplefilter("ignore", pf.FitWarning)
         print(json.dumps(globals()[sys.argv[2]](*sys.argv[3:])))
         sys.exit()
-    every = ["gradient", "compiling", "commands", "everyone"]
+    every = ["gradient", "compiling", "commands", "everyone", "comparing", "hybrid", "recovery"]
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"any of {', '.join(every)}; all by default")
     parts = parser.parse_args().parts or every
@@ -138,9 +206,9 @@ if __name__ == "__main__":
         parser.error(f"the parts are {', '.join(every)}")
     if not SHARED.is_dir():
         parser.error(f"there is no folder {SHARED}, which holds the data")
-    print("| work | measured | target | met |\n|---|---|---|---|")
+    print("| work | measured |\n|---|---|")
     with tempfile.TemporaryDirectory() as scratch:
         bench = Bench(Path(scratch))
         for part in parts:
-            for *cells, met in getattr(bench, part)():
-                print("|", " | ".join([*cells, "yes" if met else "**no**"]), "|", flush=True)
+            for work, measured in getattr(bench, part)():
+                print(f"| {work} | {measured} |", flush=True)

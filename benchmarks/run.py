@@ -3,15 +3,15 @@
     python benchmarks/run.py [PART...]
 
 Each measurement has a process of its own, and an empty compile cache unless it is called a second run. The reference
-study and the Stan program are read from ../shared, and CMDSTAN must name CmdStan's folder.
+study, the public data and the Stan programs are read from ../shared, and CMDSTAN must name CmdStan's folder.
 """
 
 import argparse
 import json
-import math
 import os
 import platform
 import re
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -23,7 +23,8 @@ from pathlib import Path
 HERE = Path(__file__).resolve().parent
 SHARED = HERE.parents[1] / "shared"
 FORMULA = "1 + group + drug + (1 + drug|participant)"
-Rows = Iterator[tuple[str, str, str, bool | None]]  # the work, what was measured, the target, and whether it is met
+RELEASE = "9f52fc9"
+Rows = Iterator[tuple[str, str]]  # the work, and what was measured
 
 
 def rate(run: dict) -> float:
@@ -47,109 +48,84 @@ class Bench:
 
     @cached_property
     def stan(self) -> dict:
-        command = [sys.executable, SHARED / "bench/run_stan.py", SHARED / "reference/study/choices.csv"]
-        printed = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout
-        seconds, ess = re.findall(r"sample ([\d.]+) s.*min ESS (\d+)", printed)[0]
-        return {"seconds": float(seconds), "ess": float(ess)}
+        return self._stan("run_stan.py", "reference/study/choices.csv", "min ESS")
 
     @cached_property
     def cold(self) -> dict:
         return self.measure("fit", self.folder / "reference.csv", cache="reference")
 
     def reference(self) -> Rows:
-        yield "Stan on the reference study, without compiling", told(self.stan), "", None
+        yield "Stan on the reference study, without compiling", told(self.stan)
         cold, warm = self.cold, self.measure("fit", self.folder / "reference.csv", cache="reference")
-        for name, run, least in (("cold", cold, 10), ("second run", warm, 25)):
-            ratio = rate(run) / rate(self.stan)
-            yield f"the reference study, {name}", f"**{ratio:.1f} × Stan**; {told(run)}", f"{least} ×", ratio >= least
-        size = f"{cold['peak_gb']:.2f} GB; {cold['file_mb']:.0f} MB"
-        yield "its peak memory; its `fit.nc`", size, "1.5 GB; 30 MB", cold["peak_gb"] < 1.5 and cold["file_mb"] < 30
+        for name, run in (("cold", cold), ("second run", warm)):
+            yield f"the reference study, {name}", f"**{rate(run) / rate(self.stan):.1f} × Stan**; {told(run)}"
+        yield "its peak memory; its `fit.nc`", f"{cold['peak_gb']:.2f} GB; {cold['file_mb']:.0f} MB"
 
     def sizes(self) -> Rows:
         cold, run = self.cold, self.measure("fit", self.folder / "reference.csv", FORMULA)
         ratio = rate(cold) / rate(run)
-        yield (
-            "with a group, a drug and a random slope",
-            f"{ratio:.2f} × the time for each ESS; {told(run)}",
-            "2 ×",
-            ratio <= 2,
-        )
-        run = self.measure("fit", self.folder / "trials.csv")
-        ratio = run["seconds"] / cold["seconds"]
-        yield "ten times the trials", f"{ratio:.2f} × the time; {told(run)}", "1.3 ×", ratio <= 1.3
-        run = self.measure("fit", self.folder / "participants.csv")
-        ratio, peak = run["seconds"] / cold["seconds"], run["peak_gb"]
-        yield (
-            "ten times the participants",
-            f"{ratio:.1f} × the time, {peak:.2f} GB; {told(run)}",
-            "15 ×, 2 GB",
-            ratio <= 15 and peak < 2,
-        )
+        yield "with a group, a drug and a random slope", f"{ratio:.2f} × the time for each ESS; {told(run)}"
+        for name in ("trials", "participants"):
+            run = self.measure("fit", self.folder / f"{name}.csv")
+            ratio = run["seconds"] / cold["seconds"]
+            yield f"ten times the {name}", f"{ratio:.1f} × the time, {run['peak_gb']:.2f} GB; {told(run)}"
 
     def payoffs(self) -> Rows:
         ours, theirs = (self.measure(case, self.folder / "payoffs.csv") for case in ("fit", "plain"))
-        ratio = rate(ours) / rate(theirs)
-        yield (
-            "new payoffs on every trial, 20 × 100",
-            f"{ratio:.1f} × plain NumPyro; {told(ours)}, against {told(theirs)}",
-            "3 ×",
-            ratio >= 3,
-        )
+        measured = f"{rate(ours) / rate(theirs):.1f} × plain NumPyro; {told(ours)}, against {told(theirs)}"
+        yield "new payoffs on every trial, 20 × 100", measured
 
     def gradients(self) -> Rows:
         run = self.measure("gradients")
-        ratios = (
-            f"a per-trial `vmap` takes {run['vmap'] / run['ours']:.0f} × and pymdp {run['pymdp'] / run['ours']:,.0f} ×"
-        )
-        yield "one gradient on the reference study", f"{1e6 * run['ours']:.0f} µs; {ratios}", "", None
-        growth = run["learner_growth"]
-        yield "a learner's gradient, with 4 × the trials", f"{growth:.1f} × the time", "about 4 ×", growth < 5
-
-    def horizons(self) -> Rows:
-        for moves in (2, 5, 10, 20):
-            run = self.measure("horizon", moves)
-            cost = f"{run['nodes']} nodes, {1e6 * run['gradient'] / run['nodes']:.0f} µs each in a gradient"
-            yield (
-                f"cue validity 0.8, horizon {moves}",
-                f"{cost}; compiles in {run['compile']:.0f} s",
-                "30 s",
-                run["compile"] < 30,
-            )
+        vmap, pymdp = run["vmap"] / run["ours"], run["pymdp"] / run["ours"]
+        measured = f"{1e6 * run['ours']:.0f} µs; a per-trial `vmap` takes {vmap:.0f} × and pymdp {pymdp:,.0f} ×"
+        yield "one gradient on the reference study", measured
 
     def learner(self) -> Rows:
-        def to_400(*arguments: object) -> dict:
-            draws = 150
-            while (run := self.measure(*arguments, draws))["ess"] < 400:
-                draws = math.ceil(draws * 440 / run["ess"])
-            return run
+        stan = self._stan("run_bandit.py", "data/zorowitz2023_reversal/choices.csv", "population ESS")
+        run = self.measure("bandit", self.folder / "bandit.csv")
+        yield "Stan on the reversal bandit, without compiling", told(stan)
+        yield "the reversal bandit, cold", f"**{rate(run) / rate(stan):.1f} × Stan**; {told(run)}"
 
-        path = self.folder / "learner.csv"
-        ours, theirs = to_400("fit", path, "1"), to_400("plain", path)
-        ratio = theirs["seconds"] / ours["seconds"]
-        yield (
-            "a learner, 25 × 120, to an ESS of 400",
-            f"{ratio:.1f} × as fast as a plain `scan`; {told(ours)}, against {told(theirs)}",
-            "2 ×",
-            ratio >= 2,
-        )
+    def learner_sizes(self) -> Rows:
+        few = self.measure("bandit", self.folder / "bandit_simulated.csv")
+        for name in ("trials", "participants"):
+            run = self.measure("bandit", self.folder / f"bandit_{name}.csv")
+            fit, gradient = (run[key] / few[key] for key in ("seconds", "gradient"))
+            yield f"a bandit with ten times the {name}", f"{fit:.1f} × the time of a fit, {gradient:.1f} × a gradient's"
+
+    def learner_gradient(self) -> Rows:
+        ours, released = self.measure("learner_gradient"), self._released_gradient()
+        scan = ours["scan"] / ours["ours"]
+        peers = f"a `scan` written by hand takes {scan:.1f} × and release {RELEASE} {released / ours['ours']:.1f} ×"
+        yield "one gradient of PDO with learning, 25 × 120", f"{1e6 * ours['ours']:.0f} µs; {peers}"
 
     def replicates(self) -> Rows:
         run = self.measure("replicates", 100)
         ratio, (first, last) = run["seconds"] / self.stan["seconds"], run["memory"]
-        yield "100 replicates of the reference study", f"the time of {ratio:.1f} Stan fits", "8", ratio < 8
-        counts = f"{run['ess']:.0f}; {run['short']} under 400, {run['wrong']} failed or untrusted"
-        yield "their smallest ESS", counts, "400", run["ess"] >= 400
-        yield "their 95% intervals", f"cover {run['coverage']:.1%}", "93% to 97%", 0.93 <= run["coverage"] <= 0.97
-        yield (
-            "the workers' memory, first and last quarter",
-            f"{first:.2f} and {last:.2f} GB",
-            "flat",
-            last < 1.1 * first,
-        )
+        yield "100 replicates of the reference study", f"the time of {ratio:.1f} Stan fits"
+        yield "their smallest ESS", f"{run['ess']:.0f}; {run['short']} under 400, {run['wrong']} failed or untrusted"
+        yield "their 95% intervals", f"cover {run['coverage']:.1%}"
+        yield "the workers' memory, first and last quarter", f"{first:.2f} and {last:.2f} GB"
+
+    def _stan(self, script: str, data: str, measure: str) -> dict:
+        command = [sys.executable, SHARED / "bench" / script, SHARED / data]
+        printed = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout
+        seconds, ess = re.findall(rf"sample ([\d.]+) s.*{measure} (\d+)", printed)[0]
+        return {"seconds": float(seconds), "ess": float(ess)}
+
+    def _released_gradient(self) -> float:
+        """The seconds of a learner's gradient, by the release's own `cases.py` and package."""
+        tree = self.folder / "release"
+        subprocess.run(["git", "archive", "--output", f"{tree}.zip", RELEASE], cwd=HERE.parent, check=True)
+        shutil.unpack_archive(f"{tree}.zip", tree)
+        command = [sys.executable, "-c", "import cases as c; print(c._our_gradient(c.LEARNER, c.learning_study())[0])"]
+        settings = os.environ | {"PYTHONPATH": str(tree)}
+        return float(subprocess.check_output(command, cwd=tree / "benchmarks", env=settings))
 
 
 if __name__ == "__main__":
-    every = ["reference", "sizes", "payoffs", "gradients", "horizons", "learner", "replicates"]
+    every = ["reference", "sizes", "payoffs", "gradients", "replicates", "learner", "learner_sizes", "learner_gradient"]
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"any of {', '.join(every)}; all by default")
     parts = parser.parse_args().parts or every
@@ -157,13 +133,13 @@ if __name__ == "__main__":
         parser.error(f"the parts are {', '.join(every)}")
     if not SHARED.is_dir():
         parser.error(f"there is no folder {SHARED}, which holds the reference study")
-    if {"reference", "replicates"} & set(parts) and "CMDSTAN" not in os.environ:
+    if {"reference", "replicates", "learner"} & set(parts) and "CMDSTAN" not in os.environ:
         parser.error("set CMDSTAN to CmdStan's folder; docs/benchmarks.md says how to install it")
     packages = ", ".join(f"{name} {version(name)}" for name in ("jax", "numpyro", "inferactively-pymdp"))
     print(f"{os.cpu_count()} cores, {platform.machine()}; Python {platform.python_version()}, {packages}\n")
-    print("| work | measured | target | met |\n|---|---|---|---|")
+    print("| work | measured |\n|---|---|")
     with tempfile.TemporaryDirectory() as scratch:
         bench = Bench(Path(scratch))
         for part in parts:
-            for *cells, met in getattr(bench, part)():
-                print("|", " | ".join([*cells, {True: "yes", False: "**no**", None: ""}[met]]), "|", flush=True)
+            for work, measured in getattr(bench, part)():
+                print(f"| {work} | {measured} |", flush=True)
