@@ -6,7 +6,7 @@ LOWEST ?= .venv-lowest
 PARALLEL := --numprocesses auto --maxprocesses 4 --dist loadfile
 PYTEST := $(BIN)/pytest $(PARALLEL)
 
-.PHONY: demo test test-all test-lowest lint bench data
+.PHONY: demo test test-all test-lowest lint docs refresh-docs bench data
 
 demo: $(VENV)/has-package
 	$(BIN)/pdo-fit demo --out results/demo
@@ -26,6 +26,15 @@ lint: $(VENV)/has-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# A broken link fails this. The examples run in test-all.
+docs: $(VENV)/has-docs
+	rm -rf site
+	$(BIN)/sphinx-build --quiet --fail-on-warning --doctree-dir site/.doctrees docs site
+
+# Remakes the gallery, the pictures and the tutorials' output, which are committed. It needs Chromium.
+refresh-docs: $(VENV)/has-package
+	$(BIN)/python docs/refresh.py
 
 bench: $(VENV)/has-bench
 	$(BIN)/python benchmarks/run.py

@@ -1,55 +1,77 @@
-"""Run the manual's examples, page by page, in a folder that has a copy of data/.
+"""The manual's examples run and print what it shows, its links lead somewhere, and it lists every finding."""
 
-A block whose first line is `# name.ext` is saved as that file. Other Python blocks run in order, and so do the
-`pdo-fit` lines of `sh` blocks.
-"""
-
+import ast
 import re
-import shlex
-import shutil
-from pathlib import Path
+from fnmatch import fnmatch
 
 import pytest
+from examples import BLOCK, FINDING, PAGES, ROOT, run_page
 from expected import APPROXIMATE, OF_SMALL_STUDIES, warned
 
 import pdo_fit as pf
-
-ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+from pdo_fit.posterior import fingerprints_1, views
 
 
-def blocks(page):
-    return re.findall(r"^```(\w+)\n(.*?)^```$", page.read_text(encoding="utf-8"), re.MULTILINE | re.DOTALL)
+def read(page):
+    return page.read_text(encoding="utf-8")
+
+
+def wording(page_text):
+    """The words of each block of output. Numbers differ between machines, and so may findings that rest on them."""
+    outputs = [text for language, text in BLOCK.findall(page_text) if language == "text output"]
+    paragraphs = [[part for part in text.split("\n\n") if not FINDING.match(part)] for text in outputs]
+    return [re.findall(r"\b[A-Za-z_]{2,}", " ".join(parts)) for parts in paragraphs]
 
 
 @pytest.mark.slow
 @warned(APPROXIMATE, *OF_SMALL_STUDIES)
 @pytest.mark.parametrize(
-    "page", [page for page in PAGES if {"python", "sh"} & dict(blocks(page)).keys()], ids=lambda page: page.name
+    "page",
+    [page for page in PAGES if {"python", "sh"} & dict(BLOCK.findall(read(page))).keys()],
+    ids=lambda page: page.name,
 )
-def test_the_examples_run(page, command, tmp_path, monkeypatch):
-    shutil.copytree(ROOT / "data", tmp_path / "data")
+def test_the_examples_run_and_print_what_the_page_shows(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    names = {}
-    for language, text in blocks(page):
-        if named := re.match(r"# (\w+\.\w+)\n", text):
-            Path(named[1]).write_text(text[named.end() :], encoding="utf-8")
-        elif language == "python":
-            exec(compile(text, page.name, "exec"), names)
-        elif language == "sh":
-            for line in re.findall(r"^pdo-fit (.*)", text, re.MULTILINE):
-                ran = command(*shlex.split(line, comments=True))
-                assert ran.status == 0, ran.err
+    assert wording(run_page(page)) == wording(read(page)), f"Run `python docs/refresh.py {page.relative_to(ROOT)}`."
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
-    for target, anchor in re.findall(r"\]\((?!http)([^)#]+)#?([^)]*)\)", page.read_text(encoding="utf-8")):
-        headings = re.findall(r"^#+ (.*)", (page.parent / target).read_text(encoding="utf-8"), re.MULTILINE)
-        assert anchor in ["", *(re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in headings)]
+    for target, anchor in re.findall(r'\]\((?!http)([^)# ]*)#?([^) ]*)(?: ".*")?\)', read(page)):
+        linked = page.parent / target if target else page
+        assert linked.is_file()
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", read(linked), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in headings]
 
 
-def test_the_reference_names_the_public_interface():
-    reference, report = ((ROOT / f"docs/{name}.md").read_text(encoding="utf-8") for name in ("reference", "report"))
-    assert [name for name in pf.__all__ if f"`{name}`" not in reference] == []
-    assert [name for name in pf.plots.__all__ if f"`{name}(" not in report] == []
+def test_the_report_page_names_every_plot():
+    assert [name for name in pf.plots.__all__ if f"`{name}(" not in read(ROOT / "docs/report.md")] == []
+
+
+def topics_in_the_source():
+    """A topic that is put together at run time has a * for the part that varies."""
+    for path in ROOT.glob("pdo_fit/**/*.py"):
+        for call in ast.walk(ast.parse(read(path))):
+            if not isinstance(call, ast.Call):
+                continue
+            called = ast.unparse(call.func)
+            if called == "Finding" and len(call.args) == 3:
+                topic = call.args[1]
+            elif called.endswith(("problems.note", "problems.warn")):
+                topic = call.args[0]
+            else:
+                continue
+            if isinstance(topic, ast.JoinedStr):
+                yield "".join(part.value if isinstance(part, ast.Constant) else "*" for part in topic.values)
+            elif ast.unparse(topic) == "SAMPLED_GRAPH":
+                yield fingerprints_1.SAMPLED_GRAPH
+            elif ast.unparse(topic) != "topic":  # as `problems.note` and `problems.warn` pass theirs on
+                yield ast.literal_eval(topic)
+
+
+def test_the_page_of_warnings_has_every_topic_and_no_other():
+    listed = set(re.findall(r"`(\w+)`", " ".join(re.findall(r" \((`[\w`, ]+`)\) \|", read(ROOT / "docs/warnings.md")))))
+    topics = {*topics_in_the_source(), *(f"misfit_{view}" for view in views.descriptions([]))}
+    assert [topic for topic in topics if not any(fnmatch(name, topic) for name in listed)] == []
+    assert [name for name in listed if not any(fnmatch(name, topic) for topic in topics)] == []

@@ -1,8 +1,10 @@
 """`compare` and `recover_models`: which model describes the choices best."""
 
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import nullcontext
 from typing import Any
 
+from pdo_fit.api.comparison_folder import write_comparison
 from pdo_fit.api.fit import Fit
 from pdo_fit.api.inputs import Table, as_study
 from pdo_fit.api.model import Model, spec_of, tell
@@ -10,7 +12,7 @@ from pdo_fit.comparison import comparability
 from pdo_fit.comparison import compare as comparison
 from pdo_fit.comparison.compare import Comparison
 from pdo_fit.errors import InputError, check_count, listed
-from pdo_fit.files import PathLike
+from pdo_fit.files import PathLike, staged_folder
 from pdo_fit.model.conditioned import ConditionedModel
 from pdo_fit.posterior.fit import Sampler
 from pdo_fit.posterior.fit_tables import review_of
@@ -20,12 +22,13 @@ from pdo_fit.studies.model_recovery import NO_WINNER, ModelRecovery
 from pdo_fit.studies.runner import Runner
 
 
-def compare(fits: Mapping[str, Fit] | Sequence[Fit], *, seed: int = 0) -> Comparison:
+def compare(fits: Mapping[str, Fit] | Sequence[Fit], *, seed: int = 0, folder: PathLike | None = None) -> Comparison:
     """Compare fits of the same data on left-out trials and left-out participants. Doubts are raised as `FitWarning`.
 
     Args:
         fits: Two or more, by name. In a list, each is named after its agent.
         seed: For the integral over a left-out participant's own parameters.
+        folder: Also write the tables here, and the page `comparison.html`, with a report on each fit.
 
     Returns:
         The `table` of expected log predictive densities, and a `verdict` in words.
@@ -41,7 +44,10 @@ def compare(fits: Mapping[str, Fit] | Sequence[Fit], *, seed: int = 0) -> Compar
     check_count("seed", seed, 0)
     results = {name: review_of(fit).result for name, fit in named.items()}
     conditioned = {name: _conditioned(name, fit) for name, fit in named.items()}
-    result = comparison.compare(conditioned, results, seed)
+    with nullcontext() if folder is None else staged_folder(folder) as scratch:
+        result = comparison.compare(conditioned, results, seed)
+        if scratch:
+            write_comparison(result, named, scratch)
     tell(result.findings, progress=False)
     return result
 

@@ -14,7 +14,7 @@ from pdo_fit.posterior.predictive_checks import MISFIT
 from pdo_fit.posterior.views import descriptions
 from pdo_fit.report import html, plots, tables
 from pdo_fit.report.inputs import PLACE, approximation, busiest, p_text, side_by_side
-from pdo_fit.report.methods import counted, methods
+from pdo_fit.report.methods import counted, methods, study_size
 from pdo_fit.report.plots.predictive import MOST_LINES
 from pdo_fit.report.verdict import verdict
 
@@ -54,13 +54,12 @@ def render(fit: FitTables) -> str:
 
 def _words(fit: FitTables) -> dict[str, Any]:
     about, data = fit.about, fit.data
-    sizes = {"participant": len(data.participants), "trial": len(data), "free choice": about["n_choices"]}
     steps = range(1, about["task"]["horizon"] + 1)
     forced = int(data.table.filter([f"forced_{step}" for step in steps]).to_numpy(bool).sum())
     free = about["model"]["free"]
     return {
         "title": f"Fit of the {about['model']['agent']} agent to {about['task']['name']}",
-        "size": ", ".join(counted(count, noun) for noun, count in sizes.items()),
+        "size": study_size(fit),
         "approximate": approximation(fit),
         "verdict": verdict(fit),
         "glossary": " ".join(text for stem, text in _MEANINGS.items() if any(name.startswith(stem) for name in free)),

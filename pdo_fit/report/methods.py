@@ -36,6 +36,11 @@ def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
+def study_size(fit: FitTables) -> str:
+    sizes = {"participant": len(fit.data.participants), "trial": len(fit.data), "free choice": fit.about["n_choices"]}
+    return ", ".join(counted(count, noun) for noun, count in sizes.items())
+
+
 def _study(fit: FitTables, about: dict[str, Any]) -> Iterable[str]:
     task, agent, data = about["task"], about["model"]["agent"], fit.data
     settings = {"horizon": task["horizon"], **(task["options"] or {}), **task["defaults"], **task["settings"]}

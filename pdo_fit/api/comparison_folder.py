@@ -1,0 +1,33 @@
+"""The files of a comparison."""
+
+import re
+from collections.abc import Mapping
+from pathlib import Path
+
+from pdo_fit.api.fit import Fit
+from pdo_fit.comparison.compare import Comparison
+from pdo_fit.files import write_csv
+
+
+def write_comparison(
+    result: Comparison, fits: Mapping[str, Fit], folder: Path, reports: Mapping[str, str] | None = None
+) -> None:
+    """`reports` holds the path from `folder` to each fit's own report. Without it, those are written too."""
+    from pdo_fit.report import comparison_page, html, plots  # matplotlib is slow to import
+
+    write_csv(result.table, folder / "comparison.csv")
+    for name in ("selection", "participants", "trials"):
+        write_csv(getattr(result, name), folder / f"comparison_{name}.csv")
+    lines = [result.verdict, *(f"{finding.level}: {finding.message}" for finding in result.findings)]
+    (folder / "verdict.txt").write_text("\n\n".join(lines) + "\n", encoding="utf-8")
+    plots.comparison(result).savefig(folder / "comparison.png", dpi=150)
+    if reports is None:
+        reports = {name: f"comparison_{place}_{file_name(name)}.html" for place, name in enumerate(fits, start=1)}
+        for name, fit in fits.items():
+            fit.report(folder / reports[name])
+    html.write_page(comparison_page.render(result, fits, reports), folder / "comparison.html")
+
+
+def file_name(name: str) -> str:
+    """A model's name as that of a file or folder, on any system."""
+    return re.sub(r"[^\w-]+", "_", name)[-60:]
