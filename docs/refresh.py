@@ -1,6 +1,6 @@
-"""Remake what the manual shows of the product: the output and the pictures of its examples.
+"""Remake what the manual shows of the product: the gallery, and the output and pictures of its examples.
 
-    python docs/refresh.py [PAGE.md ...]
+    python docs/refresh.py [gallery] [PAGE.md ...]
 
 A picture's title names the file that the page's examples write, as in `![A tree](pictures/tree.png "out/policy.png")`.
 A web page is photographed by Chromium.
@@ -13,7 +13,8 @@ import tempfile
 from contextlib import chdir
 from pathlib import Path
 
-from examples import PAGES, run_page
+import gallery
+from examples import PAGES, ROOT, run_page
 from PIL import Image
 
 _PICTURE = re.compile(r'!\[[^]]*\]\((\S+) "(\S+)"\)')
@@ -50,6 +51,20 @@ def _photograph(page: Path) -> Path:
     return picture
 
 
+def refresh_gallery() -> None:
+    folder = ROOT / "docs/gallery"
+    folder.mkdir(exist_ok=True)
+    for name, text in gallery.pages().items():
+        (folder / name).write_text(text, encoding="utf-8")
+    with tempfile.TemporaryDirectory() as scratch:
+        for task in gallery.TASKS:
+            gallery.picture(task).savefig(drawn := Path(scratch, "picture.png"), dpi=100)
+            keep(drawn, folder / f"{task}.png")
+
+
 if __name__ == "__main__":
-    for page in [Path(name).resolve() for name in sys.argv[1:]] or filter(shows_results, PAGES):
-        refresh(page)
+    for name in sys.argv[1:] or ["gallery", *filter(shows_results, PAGES)]:
+        if name == "gallery":
+            refresh_gallery()
+        else:
+            refresh(Path(name).resolve())

@@ -4,6 +4,7 @@ import ast
 import re
 from fnmatch import fnmatch
 
+import gallery
 import pytest
 from examples import BLOCK, FINDING, PAGES, ROOT, run_page
 from expected import APPROXIMATE, OF_SMALL_STUDIES, warned
@@ -47,6 +48,11 @@ def test_links_lead_somewhere(page):
 
 def test_the_report_page_names_every_plot():
     assert [name for name in pf.plots.__all__ if f"`{name}(" not in read(ROOT / "docs/report.md")] == []
+
+
+def test_the_gallery_is_what_the_tasks_say_of_themselves():
+    written = {page.name: read(page) for page in ROOT.glob("docs/gallery/*.md")}
+    assert written == gallery.pages(), "Run `python docs/refresh.py gallery`."
 
 
 def topics_in_the_source():

@@ -47,7 +47,7 @@ def compare(fits: Mapping[str, Fit] | Sequence[Fit], *, seed: int = 0, folder: P
     with nullcontext() if folder is None else staged_folder(folder) as scratch:
         result = comparison.compare(conditioned, results, seed)
         if scratch:
-            write_comparison(result, named, scratch)
+            write_comparison(result, named, scratch, seed)
     tell(result.findings, progress=False)
     return result
 

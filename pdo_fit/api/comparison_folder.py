@@ -10,7 +10,7 @@ from pdo_fit.files import write_csv
 
 
 def write_comparison(
-    result: Comparison, fits: Mapping[str, Fit], folder: Path, reports: Mapping[str, str] | None = None
+    result: Comparison, fits: Mapping[str, Fit], folder: Path, seed: int, reports: Mapping[str, str] | None = None
 ) -> None:
     """`reports` holds the path from `folder` to each fit's own report. Without it, those are written too."""
     from pdo_fit.report import comparison_page, html, plots  # matplotlib is slow to import
@@ -25,7 +25,11 @@ def write_comparison(
         reports = {name: f"comparison_{place}_{file_name(name)}.html" for place, name in enumerate(fits, start=1)}
         for name, fit in fits.items():
             fit.report(folder / reports[name])
-    html.write_page(comparison_page.render(result, fits, reports), folder / "comparison.html")
+    with html.house_style():
+        picture = comparison_page.usual_picture(fits, seed)
+        if picture:
+            picture.savefig(folder / "comparison_behaviour.png", dpi=150)
+    html.write_page(comparison_page.render(result, fits, reports, picture), folder / "comparison.html")
 
 
 def file_name(name: str) -> str:

@@ -10,7 +10,7 @@ from typer import Argument, Option
 
 import pdo_fit as pf
 from pdo_fit.cli import check, compare, flags, studies
-from pdo_fit.errors import InputError
+from pdo_fit.errors import InputError, require_known
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 
@@ -31,18 +31,59 @@ def _root(
     """
 
 
-def demo(out: flags.Out = Path("results/demo"), seed: flags.Seed = 1, quiet: flags.Quiet = False) -> None:
-    """Simulate a small T-maze study, fit it, and write the tables and the report."""
+def demo(
+    sampling: flags.Sampling,
+    task: Annotated[str, Option(metavar="NAME", help="One that `pdo-fit tasks` lists.")] = "tmaze",
+    agent: Annotated[str | None, Option(metavar="NAME", help="By default, the first that suits the task.")] = None,
+    settings: flags.Settings = None,
+    participants: Annotated[int, Option(min=1, max=10_000, help="How many to simulate.")] = 24,
+    out: flags.Out = Path("results/demo"),
+    seed: flags.Seed = 1,
+    quiet: flags.Quiet = False,
+) -> None:
+    """Simulate a small study of a built-in task, fit it, and write the tables and the report."""
     from pdo_fit.cli import outputs
     from pdo_fit.cli.demo import demo_study
     from pdo_fit.files import staged_folder
+    from pdo_fit.pomdp.guide import GUIDES
     from pdo_fit.posterior.fit import Sampler
 
-    with staged_folder(out) as folder:
-        study = demo_study(seed)
+    require_known([task], sorted(GUIDES), "task")
+    guide, sampler = GUIDES[task], Sampler(**sampling.given())
+    usual = next(iter(guide.agents))
+    with flags.FixedModel(task, agent or usual, settings=settings).request() as asked, staged_folder(out) as folder:
+        player = asked.model
+        if agent and agent not in guide.agents:
+            print(f"Note: {task} has no typical values for {agent}, so {usual} plays the study.", file=sys.stderr)
+            player = pf.Model(player.task.compiled.without_learning, usual)
+        study = demo_study(player, guide, participants, seed)
         outputs.write_simulation(study, folder)
-        result = outputs.fit_into(out, pf.Model(pf.tasks.tmaze()), study.choices, Sampler(), seed, quiet)
+        result = outputs.fit_into(out, asked.model, study.choices, sampler, seed, quiet)
     outputs.conclude_fit(result, out, quiet, notes_told=not quiet)
+
+
+def tasks(name: Annotated[str | None, Argument(help="Show this one alone, with its rules.")] = None) -> None:
+    """List the built-in tasks, with their columns, parameters and suitable agents."""
+    from pdo_fit.cli import catalogue
+
+    if name:
+        fits = {f"free in {agent}": ", ".join(free) for agent, free in catalogue.free_by_default(name).items()}
+        catalogue.show(name, catalogue.rules(name), catalogue.of_task(name) | fits)
+        return
+    for each in pf.tasks.__all__:
+        catalogue.show(each, catalogue.rules(each)[:1], catalogue.of_task(each))
+    print("Defaults are in brackets. `pdo-fit tasks NAME` gives the rules, and `pdo-fit demo --task NAME` tries one.")
+
+
+def agents(name: Annotated[str | None, Argument(help="Show this one alone, with its source.")] = None) -> None:
+    """List the built-in agents, with their parameters and the tasks that they suit."""
+    from pdo_fit.agents.registry import STANDARD
+    from pdo_fit.cli import catalogue
+
+    require_known(filter(None, [name]), STANDARD, "agent")
+    for each in [name] if name else STANDARD:
+        catalogue.show(each, catalogue.about_agent(each)[: None if name else 1], catalogue.of_agent(each))
+    print("Defaults are in brackets. Every agent also has habits, stickiness and lapse. --free frees what is fixed.")
 
 
 def fit(
@@ -168,5 +209,5 @@ def simulate(
 
 
 _STUDIES = (studies.design, studies.power, studies.recover, studies.calibrate)
-for _command in (demo, fit, report, loglik, policy, simulate, check.check, compare.compare, *_STUDIES):
+for _command in (demo, tasks, agents, check.check, fit, compare.compare, report, loglik, policy, simulate, *_STUDIES):
     app.command()(flags.with_groups(_command))

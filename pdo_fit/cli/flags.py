@@ -32,12 +32,13 @@ TaskName = Annotated[
     Option(
         "--task",
         metavar="NAME|FILE.py:FUNCTION",
-        help="A name in pdo_fit.tasks (tmaze by default), or your own.",
+        help="One that `pdo-fit tasks` lists (tmaze by default), or your own.",
         rich_help_panel=_MODEL,
     ),
 ]
 AgentName = Annotated[
-    str | None, Option("--agent", metavar="NAME", help="The theory of choice; pdo by default.", rich_help_panel=_MODEL)
+    str | None,
+    Option("--agent", metavar="NAME", help="One that `pdo-fit agents` lists; pdo by default.", rich_help_panel=_MODEL),
 ]
 ModelFile = Annotated[
     Path | None,
@@ -66,7 +67,7 @@ Draws = Annotated[int | None, Option("--draws", help="For each chain; 1,000 by d
 Warmup = Annotated[int | None, Option("--warmup", help="For each chain; 300 by default.", rich_help_panel=_SAMPLER)]
 TargetAccept = Annotated[
     float | None,
-    Option("--target-accept", help="By default 0.8, raised if there are divergences.", rich_help_panel=_SAMPLER),
+    Option("--target-accept", help="By default 0.85. A higher one takes smaller steps.", rich_help_panel=_SAMPLER),
 ]
 MinEss = Annotated[
     int | None, Option("--min-ess", help="Go on sampling until every ESS reaches this.", rich_help_panel=_SAMPLER)
@@ -107,6 +108,30 @@ class FixedModel:
 
 @dataclass
 class Model(FixedModel):
+    free: Freed = None
+
+
+@dataclass
+class Rivals:
+    """The flags that describe several models."""
+
+    task: TaskName = None
+    agents: Annotated[
+        list[str] | None,
+        Option(
+            "--agent", metavar="NAME", help="Repeatable. By default, those that suit the task.", rich_help_panel=_MODEL
+        ),
+    ] = None
+    models: Annotated[
+        list[Path] | None,
+        Option(
+            "--model",
+            metavar="MODEL.toml",
+            help="A model file for all the agents. Or repeat it, and each file is a rival.",
+            rich_help_panel=_MODEL,
+        ),
+    ] = None
+    settings: Settings = None
     free: Freed = None
 
 

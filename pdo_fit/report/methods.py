@@ -133,6 +133,11 @@ def _sampler(fit: FitTables, about: dict[str, Any]) -> Iterable[str]:
             f"{counted(sampler['chains'], 'chain')} of {counted(sampler['draws'], 'draw')} after {sampler['warmup']:,} "
             f"warm-up transitions, with target acceptance {sampler['target_accept']:g} and seed {seed}."
         )
+        if "most_halvings" in sampler:
+            yield (
+                "Leapfrog steps were halved where they did not conserve the energy (Bou-Rabee, Carpenter, Kleppe and "
+                "Liu, 2025)."
+            )
         yield diagnostics(fit)
     else:
         how = "at its mode" if sampler["method"] == "map" else "fitted by mean-field stochastic variational inference"
