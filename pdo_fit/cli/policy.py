@@ -9,6 +9,7 @@ from rich.console import Console
 from rich.text import Text
 from rich.tree import Tree
 
+from pdo_fit.agents.mixture import BoundMixture
 from pdo_fit.agents.policy import Policy, history_text, listing, solve
 from pdo_fit.api.model import Model, spec_of
 from pdo_fit.errors import InputError
@@ -20,6 +21,8 @@ _BAR = 20
 
 def solved(model: Model) -> Policy:
     spec = spec_of(model)
+    if isinstance(spec.bound, BoundMixture):
+        raise InputError("A mixture has a policy for each component. Show one with --agent and --set alone.")
     return solve(model.task, spec.bound.agent.name, **spec.fixed)
 
 

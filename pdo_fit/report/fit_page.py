@@ -28,6 +28,8 @@ _MEANINGS = {
     "beta": "beta (β) is the weight of payoffs against habit: near 0 a participant follows habit, and the higher it "
     "is, the more payoffs decide. Its unit is one over the unit of payoff.",
     "habit_": "A habit is an action's log odds before any deliberation, against the first action of its kind.",
+    "share_": "A share is a component's log odds against the first component. Where a participant's component does not "
+    "use a parameter, their estimate of it is left empty.",
 }
 _FIELDS = ["observed", "lower", "upper", "prior_lower", "prior_upper", "outside"]
 _STEPS, _ABSENT = 250, 255  # a rate is one byte
@@ -57,8 +59,9 @@ def _words(fit: FitTables) -> dict[str, Any]:
     steps = range(1, about["task"]["horizon"] + 1)
     forced = int(data.table.filter([f"forced_{step}" for step in steps]).to_numpy(bool).sum())
     free = about["model"]["free"]
+    agent = "a mixture of agents" if "mixture" in about["model"] else f"the {about['model']['agent']} agent"
     return {
-        "title": f"Fit of the {about['model']['agent']} agent to {about['task']['name']}",
+        "title": f"Fit of {agent} to {about['task']['name']}",
         "size": study_size(fit),
         "approximate": approximation(fit),
         "verdict": verdict(fit),
@@ -90,6 +93,7 @@ def _figures(fit: FitTables) -> dict[str, Any]:
     is_pooled = "move" in set(fit.misfit()["view"])
     return {
         "effects": {"sentences": sentences, "image": html.image(plots.contrasts(fit))} if sentences else None,
+        "membership": html.image(plots.membership(fit)) if "mixture" in fit.about["model"] else None,
         "prior_posterior": html.image(plots.prior_posterior(fit)),
         "participants": _part(plots.participants(fit), tables.by_participant(fit.participants(), "parameter")),
         "derived": _part(plots.derived(fit), tables.by_participant(fit.derived(), "quantity")),

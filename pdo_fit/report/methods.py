@@ -44,11 +44,15 @@ def study_size(fit: FitTables) -> str:
 def _study(fit: FitTables, about: dict[str, Any]) -> Iterable[str]:
     task, agent, data = about["task"], about["model"]["agent"], fit.data
     settings = {"horizon": task["horizon"], **(task["options"] or {}), **task["defaults"], **task["settings"]}
+    mixture = about["model"].get("mixture")
+    theory = f"a mixture of agents over {mixture['over']}s" if mixture else _named(agent)
     yield (
         f"We modelled {counted(about['n_choices'], 'free choice')} in {counted(len(data), 'trial')} of "
-        f"{counted(len(data.participants), 'participant')} with {_AGENTS.get(agent, f'the {agent} agent')}, "
+        f"{counted(len(data.participants), 'participant')} with {theory}, "
         f"in the task {task['name']} ({_values(settings)})."
     )
+    if mixture:
+        yield from _components(mixture)
     if about["model"]["learns"]:
         learning = task["learning"] or {}
         parts = ["its belief in the hidden state"] if learning.get("state") else []
@@ -64,6 +68,24 @@ def _study(fit: FitTables, about: dict[str, Any]) -> Iterable[str]:
         yield f"Data were left out as follows: {'; '.join(reasons)}."
 
 
+def _named(agent: str) -> str:
+    return _AGENTS.get(agent, f"the {agent} agent")
+
+
+def _components(mixture: dict[str, Any]) -> Iterable[str]:
+    parts = []
+    for each in mixture["components"]:
+        held = _values({**each["defaults"], **each["fixed"]})
+        details = filter(None, [_named(each["agent"]), held, *(f"its own {name}" for name in each["own"])])
+        parts.append(f"{each['name']} ({'; '.join(details)})")
+    yield f"Its components were {_all(parts)}, and they shared all other parameters."
+    if mixture["over"] == "participant":
+        yield "Each participant followed one component throughout, which was summed out."
+    else:
+        yield "Each move came from one component, which was summed out."
+    yield f"Shares were log odds against {mixture['components'][0]['name']}."
+
+
 def _formulas(about: dict[str, Any], population: pd.DataFrame) -> Iterable[str]:
     free = about["model"]["free"]
     formulas = _gathered(
@@ -74,6 +96,11 @@ def _formulas(about: dict[str, Any], population: pd.DataFrame) -> Iterable[str]:
     yield f"The free parameters followed these formulas: {models}."
     if (population["kind"] == "sd").any():
         yield "Varying effects were normally distributed on those scales."
+    if heavy := [f"{name} ({each['df']:g} degrees of freedom)" for name, each in free.items() if "df" in each]:
+        yield (
+            f"Participants' effects on {_all(heavy)} instead followed Student's t, scaled to the standard deviations "
+            "reported."
+        )
     if any(topic == "one_participant" for _, topic, _ in about["findings"]):
         yield "With one participant, no standard deviation over participants was estimated."
     for name, each in free.items():

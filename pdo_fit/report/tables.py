@@ -67,12 +67,17 @@ def population(fit: FitTables) -> Table:
 def by_participant(rows: pd.DataFrame, column: str) -> Table:
     """One row a participant, and a column for each value of `column` in each within-participant cell."""
     cells = [f"{number(mean)} ({interval})" for mean, interval in zip(rows["mean"], _intervals(rows), strict=True)]
+    cells = ["not used" if np.isnan(mean) else cell for mean, cell in zip(rows["mean"], cells, strict=True)]
+    caption = "Posterior means, with 95% intervals"
+    if "lower_bound_only" in rows and rows["lower_bound_only"].any():
+        cells = [f"{cell} †" if marked else cell for cell, marked in zip(cells, rows["lower_bound_only"], strict=True)]
+        caption += ". † Their own choices give only a lower bound: the mean and the upper end are the population's"
     heads = rows[column].where(rows["cell"] == "", rows[column] + " (" + rows["cell"] + ")")
     wide = rows.assign(head=heads, text=cells).drop_duplicates(["participant", "head"])
     people = rows["participant"].unique()
     wide = wide.pivot(index="participant", columns="head", values="text").reindex(index=people).fillna("")
     numbers = {head: list(wide[head]) for head in heads.unique()}
-    return arranged("Posterior means, with 95% intervals", pd.DataFrame({"participant": people}), numbers)
+    return arranged(caption, pd.DataFrame({"participant": people}), numbers)
 
 
 def as_read(fit: FitTables) -> Table:

@@ -14,7 +14,16 @@ Status = Literal["good", "care", "bad"]
 _GRAVITY: tuple[Status, ...] = ("good", "care", "bad")
 _STATUS: dict[str, Status] = {"note": "good", "warning": "care", "untrusted": "bad"}
 _SAMPLING = {"r_hat", "ess", "divergences", "approximate", "not_converged"}
-_IDENTIFICATION = {"not_identified", "fixed", "still_the_prior", "against_the_prior", "no_individual_differences"}
+_IDENTIFICATION = {
+    "not_identified",
+    "fixed",
+    "still_the_prior",
+    "against_the_prior",
+    "no_individual_differences",
+    "components_alike",
+    "label_swap",
+    "lower_bound_only",
+}
 _REASONS = {
     "at_chance": "some participants chose at chance",
     "no_random_intercept": "a formula ignores the differences between participants",
@@ -106,7 +115,10 @@ def _identification(findings: list[Finding]) -> Answer:
         reasons.append("some estimates rest heavily on their priors")
     if reasons:
         return Answer(question, "care", "Only in part.", "; ".join(reasons), details)
-    return Answer(question, "good", "Yes, every free parameter is identified.", "", details)
+    answer = "Yes, every free parameter is identified."
+    if any(each.topic == "lower_bound_only" for each in findings):
+        answer += " Some participants' values are only bounded from below."
+    return Answer(question, "good", answer, "", details)
 
 
 def _prediction(misfit: pd.DataFrame, findings: list[Finding]) -> Answer:

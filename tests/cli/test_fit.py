@@ -52,7 +52,7 @@ def test_the_reference_study_agrees_with_stan(command, shared, tmp_path):
 
     population, participants = (pd.read_csv(tmp_path / f"{name}.csv") for name in ("population", "participants"))
     assert list(population) == ["parameter", "kind", "grouping", "term", "scale", *SUMMARY]
-    assert list(participants) == ["participant", "parameter", "cell", *SUMMARY]
+    assert list(participants) == ["participant", "parameter", "cell", *SUMMARY, "lower_bound_only"]
     assert max(population["r_hat"].max(), participants["r_hat"].max()) <= 1.01
     assert not fit.idata["sample_stats"]["diverging"].any()
     recovered = np.log(posterior["beta"]).mean(("chain", "draw")).to_series()

@@ -1,6 +1,7 @@
 """The report's plots. Each returns a matplotlib `Figure` that pyplot knows nothing of: keep it with `savefig`."""
 
 from pdo_fit.report.plots.estimates import contrasts, decomposition, derived, participants
+from pdo_fit.report.plots.membership import membership
 from pdo_fit.report.plots.model_comparison import comparison, confusion
 from pdo_fit.report.plots.policy_tree import policy
 from pdo_fit.report.plots.pooled import by_move, by_probability
@@ -20,6 +21,7 @@ __all__ = [
     "decomposition",
     "derived",
     "learning_curves",
+    "membership",
     "pairs",
     "participants",
     "policy",
