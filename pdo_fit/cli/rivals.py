@@ -99,7 +99,8 @@ def _requests(models: flags.Rivals, stack: ExitStack) -> dict[str, Request]:
     if twice := [name for name, count in Counter(file_name(name).lower() for name, *_ in line_up).items() if count > 1]:
         raise InputError(f"Two models are called {twice[0]}. Name each agent once, or rename a model file.")
     flagged, freed = {assignment(text)[0]: text for text in models.settings or []}, flags.names(models.free)
-    rivals, known = {}, set()
+    rivals: dict[str, Request] = {}
+    known: set[str] = set()
     for name, path, agent in line_up:
         task = models.task or (read_model_file(path) if path else {}).get("task", "tmaze")
         # A task's file is run only if the command names it, and `request` refuses one that a model file names.
@@ -107,8 +108,9 @@ def _requests(models: flags.Rivals, stack: ExitStack) -> dict[str, Request]:
         with request(models.task, agent, path, [flagged[each] for each in options if each in flagged]) as bare:
             own = {*options, *bare.bound.quantities}
         settings = [text for each, text in flagged.items() if each in own]
-        asked = request(models.task, agent, path, settings, [each for each in freed if each in own])
-        rivals[name], known = stack.enter_context(asked), known | own
+        own_free = [each for each in freed if each in own]
+        rivals[name] = stack.enter_context(request(models.task, agent, path, settings, own_free))
+        known |= own
     require_known(flagged, sorted(known), "name", "--set")
     require_known(freed, sorted(known), "parameter", "--free")
     for name, asked in rivals.items():
