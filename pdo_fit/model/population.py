@@ -91,7 +91,7 @@ def of_participants(
     blocks: Sequence[Block],
     factors: Sequence[Array],
     sds: Float[Array, "effect ... participant"],
-    tails: Sequence[HeavyTails] = (),
+    tails: Sequence[HeavyTails],
 ) -> Population:
     """The population of the participants' random effects. `factors` are those of the `blocks`."""
     pairs = zip(blocks, factors, strict=True)

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
+from pdo_fit.agents.mixture import latent_shares
 from pdo_fit.data.choices import Choices
 from pdo_fit.errors import Finding, InputError, check_count
 from pdo_fit.model.conditioned import condition_on
@@ -79,6 +80,12 @@ def power(
     findings = list(dict.fromkeys(finding for sample in samples.values() for finding in sample.study.pilot.findings))
     if any(finding.topic == "not_identified" for finding in findings):
         table[["standard_error", "power"]], needed = np.nan, dict.fromkeys(needed)
+    if latent_shares(scenario.study.spec.bound) and not replicates:
+        message = (
+            "This power takes each participant's component as known, so it is an upper limit. Where sessions are "
+            "short or the components are close, simulate the real one with --replicates."
+        )
+        findings.append(Finding("warning", "known_membership", message))
 
     largest = samples[trials[-1]]
     effect = f"{scenario.parameter}:{scenario.term}={scenario.size:g}"

@@ -107,6 +107,7 @@ def test_every_form_of_the_likelihood_is_the_brute_force_sum(agents, over, data)
     np.testing.assert_allclose(kept, terms.sum() - terms[[4, 5]].sum())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("agents", "over"), CASES)
 def test_the_gradient_and_the_score_match_finite_differences(agents, over, data):
     _, _, likelihood, links = setup(agents, over, data)
