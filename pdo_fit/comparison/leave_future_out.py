@@ -37,12 +37,12 @@ def score_later_trials(conditioned: ConditionedModel, result: Result) -> Scores:
     who = conditioned.data.table["participant"].to_numpy()[trials]
     by_person = pd.Series(trials).groupby(who)
     place = (by_person.cumcount() / by_person.transform("size")).to_numpy()
-    sampler = Sampler(**{each.name: result.about["sampler"][each.name] for each in fields(Sampler)})
 
     scores = _reweighted(_log_likelihoods(conditioned, result.draws, trials), who, np.ones(len(trials), bool))
     for cut in _CUTS:
         if 1 - scores.reliable.mean() <= _TOLERATED or result.approximate or not result.trustworthy:
             break
+        sampler = Sampler(**{each.name: result.about["sampler"][each.name] for each in fields(Sampler)})
         refit = fit(
             replace(conditioned, likelihood=conditioned.likelihood.without(trials[place >= cut])),
             sampler,

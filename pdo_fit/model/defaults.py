@@ -45,7 +45,7 @@ def _candidates_of(bound: BoundAgent) -> tuple[list[str], list[str], list[str]]:
         ]
 
     of_utility = [name for name in open_in("utility") if name not in task.compiled.needs(*DYNAMICS)]
-    habits = [*bound.habits.values(), *open_in("prior_policy")]
+    habits = [*(bound.habits.values() if bound.agent.frees_habits else ()), *open_in("prior_policy")]
     of_learning = open_in("between")
     of_learning += task.learning.free_if_identified if task.learning else []
     return of_utility, [*of_utility, *bound.agent.free_if_identified, *of_learning], habits

@@ -48,7 +48,9 @@ class FitTables:
         Returns:
             A row for each `participant`, `parameter` and `cell`, which is the level of any within-participant
             predictors. In a mixture over participants, `in_use` is the probability that the person's component uses the
-            parameter, and below a half the estimate is left empty.
+            parameter, and below a half the estimate is left empty. `lower_bound_only` marks a positive parameter that
+            the person's own choices bound only from below, as they do the β of someone who never errs. The mean and the
+            upper end are then the population's.
 
         Example:
             >>> fit = pf.load("fit.nc")  # saved in the example of `Fit`
