@@ -15,6 +15,7 @@ from pdo_fit.sampling.transition import Record, Target
 _WINDOWS = np.array([0.2, 0.27, 0.45, 0.8, 1.0])
 _FEWEST_TO_REFIT = 20  # transitions in the first window
 _WELL_WHITENED = 20  # leapfrogs a transition
+_MOST_WIDENED = 3
 
 
 class Samples(NamedTuple):
@@ -54,10 +55,13 @@ def _warm_up(chains: Chains, warmup: int, accept: float, refit: Callable[[Draw],
 
 
 def _inverse_mass(record: Record, so_far: np.ndarray) -> np.ndarray:
-    """The ratio of the sds of the positions and the gradients, within chains. The value `so_far` counts as one draw.
+    """Each coordinate's variance over all chains, within limits. The value `so_far` counts as one more draw.
 
-    For independent normals it is their variance, from any two draws. Elsewhere it lies between the posterior's width
-    and the sharpness of its walls.
+    The least is the ratio of the sds of the positions and the gradients, which for independent normals is their
+    variance from any two draws. The most keeps a wide coordinate with steep walls from shortening every step.
     """
-    positions, gradients = (each.var(axis=1).sum(axis=0) * each.shape[1] for each in (record.position, record.gradient))
-    return np.sqrt((positions + so_far) / (gradients + 1 / so_far))
+    count = record.position[..., 0].size
+    positions = (count * record.position.var(axis=(0, 1)) + so_far) / (count + 1)
+    gradients = (count * record.gradient.var(axis=(0, 1)) + 1 / so_far) / (count + 1)
+    least = np.sqrt(positions / gradients)
+    return np.clip(positions, least, _MOST_WIDENED * least)
