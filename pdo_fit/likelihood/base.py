@@ -66,7 +66,7 @@ class Total(ABC):
 
     @abstractmethod
     def by_row(self, link_values: ParameterValues) -> Float[Array, " row"]:
-        """Its terms, summed by row of the design matrix. All the rows of a participant add up to their likelihood."""
+        """Its terms in the rows of the design matrix. A participant's may lie in any of their rows."""
 
     def __call__(self, link_values: ParameterValues) -> Array:
         return self.by_row(link_values).sum()

@@ -84,10 +84,13 @@ class ChoiceLikelihood(Likelihood):
         return np.bincount(self._entries, minlength=self.cost).reshape(self._shape).astype(float)
 
     @cached_property
-    def _participants_counts(self) -> sparse.csr_array:
+    def _on_device(self) -> Total:
+        return jax.device_put(self.total())
+
+    @cached_property
+    def _participants_rows(self) -> sparse.csr_array:
         who, names = pd.factorize(self._data.table["participant"])
-        places = who[self.decisions.trial], self._entries
-        return sparse.csr_array((np.ones(len(self._group)), places), shape=(len(names), self.cost))
+        return summing(who[np.unique(self.groups.design_row[self.alike], return_index=True)[1]], len(names))
 
     @cached_property
     def _paths(self) -> _Paths:
@@ -109,8 +112,8 @@ class ChoiceLikelihood(Likelihood):
         return total_of(self.policy_fn, self.groups, self._counts, any_order)
 
     def by_participant(self, draws: ParameterDraws) -> np.ndarray:
-        batches = _in_batches(self.policy_fn, self.groups, draws, None)
-        return np.concatenate([logs.reshape(len(logs), -1) @ self._participants_counts.T for logs in batches])
+        batches = _in_batches(partial(_by_row, self._on_device), self.cost, draws, None)
+        return np.concatenate([terms @ self._participants_rows.T for terms in batches])
 
     def by_trial(self, draws: ParameterDraws, trials: np.ndarray) -> np.ndarray:
         paths, groups, rows = _Paths(*(each[..., trials] for each in self._paths)), self.groups, None
@@ -124,7 +127,9 @@ class ChoiceLikelihood(Likelihood):
                 groups._replace(design_row=np.arange(width)),
                 groups.design_row,
             )
-        return np.concatenate([paths.log_likelihood(logs) for logs in _in_batches(self.policy_fn, groups, draws, rows)])
+        cost = self._shape[0] * self._shape[1] * len(groups.design_row)
+        batches = _in_batches(partial(_log_policies, self.policy_fn, groups), cost, draws, rows)
+        return np.concatenate([paths.log_likelihood(logs) for logs in batches])
 
     def by_trial_at(self, natural: Array) -> Array:
         return _by_trial(self.policy_fn, natural, self.groups, self._paths)
@@ -253,18 +258,23 @@ def arrange(
 
 
 def _in_batches(
-    policy_fn: PolicyFn, groups: TrialGroups, draws: ParameterDraws, rows: np.ndarray | None
-) -> Iterator[Float[np.ndarray, "draw node action group"]]:
-    """Log-policies. The last batch is padded, so that all share compiled code."""
-    size = draws_at_once(len(policy_fn.graph) * len(policy_fn.bound.task.actions) * len(groups.design_row))
+    function: Callable[[Array], Array], cost: int, draws: ParameterDraws, rows: np.ndarray | None
+) -> Iterator[Float[np.ndarray, "draw ..."]]:
+    """A compiled function of draws of the link values. The last batch is padded, so that all share its code."""
+    size = draws_at_once(cost)
     for start in range(0, draws.size, size):
         link_values = draws.link_values(slice(start, start + size), rows)
         padded = np.pad(link_values, ((0, size - len(link_values)), (0, 0), (0, 0)), mode="edge")
-        yield np.asarray(_log_policies(policy_fn, padded, groups))[: len(link_values)]
+        yield np.asarray(function(padded))[: len(link_values)]
+
+
+@jit
+def _by_row(total: Total, link_values: Array) -> Array:
+    return jax.lax.map(total.by_row, link_values)
 
 
 @partial(jit, static_argnums=0)
-def _log_policies(policy_fn: PolicyFn, link_values: Array, groups: TrialGroups) -> Array:
+def _log_policies(policy_fn: PolicyFn, groups: TrialGroups, link_values: Array) -> Array:
     return jax.lax.map(lambda values: policy_fn.log_policy(policy_fn.natural(values), groups), link_values)
 
 

@@ -25,7 +25,8 @@ class MixedPolicyFn(PolicyFn):
     bound: BoundMixture
 
     @cached_property
-    def _components(self) -> dict[str, tuple[PolicyFn, np.ndarray]]:
+    def components(self) -> dict[str, tuple[PolicyFn, np.ndarray]]:
+        """Each one's policy function, and the places of its parameters among those that vary."""
         found = {}
         for name, member in zip(self.bound.names, self.bound.members, strict=True):
             places, constants = member.places(self.varying), sorted(member.values(dict(self.constants)).items())
@@ -34,7 +35,7 @@ class MixedPolicyFn(PolicyFn):
         return found
 
     def parts(self, natural: Array) -> Iterator[tuple[str, PolicyFn, Array]]:
-        return ((name, policy_fn, natural[places]) for name, (policy_fn, places) in self._components.items())
+        return ((name, policy_fn, natural[places]) for name, (policy_fn, places) in self.components.items())
 
     def _learners(self, natural: Array) -> Iterator[tuple[str, PolicyFn, Array]]:
         return (part for part in self.parts(natural) if part[1].bound.learns)

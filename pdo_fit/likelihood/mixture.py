@@ -6,11 +6,9 @@ it is the mixture over moves, with shares that those trials have updated.
 """
 
 import zlib
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Float, Int
@@ -32,6 +30,7 @@ from pdo_fit.likelihood.base import (
 )
 from pdo_fit.likelihood.choice import ChoiceLikelihood, arrange, likelihood_of
 from pdo_fit.likelihood.components import Components
+from pdo_fit.likelihood.mixture_totals import over_moves, over_participants
 from pdo_fit.likelihood.policies import PolicyFn, TrialGroups
 from pdo_fit.planning.numerics import namespace
 from pdo_fit.pomdp.parameters import Array
@@ -39,7 +38,6 @@ from pdo_fit.pomdp.parameters import Array
 # Of a component's information, this much counts whatever the membership. Test values can leave a component with no
 # members, which must not make its parameters look unidentified.
 _LEAST_WEIGHT = 1e-4
-_STATIC = {"static": True}
 
 
 def likelihood_for(
@@ -54,18 +52,6 @@ def likelihood_for(
         return MoveMixture(components, *arrange(bound, data, design_row, varying, fixed))
     with_shares = [*(name for name in varying if name not in bound.shares), *bound.shares]
     return ParticipantMixture(components, ChoiceLikelihood(*arrange(bound, data, design_row, with_shares, fixed)))
-
-
-@jax.tree_util.register_dataclass
-@dataclass(frozen=True, eq=False)
-class _OverMoves(Total):
-    policy_fn: PolicyFn = field(metadata=_STATIC)
-    groups: TrialGroups
-    counts: Float[Array, "node action group"]
-
-    def by_row(self, link_values: Array) -> Array:
-        terms = self.counts * self.policy_fn.log_policy(self.policy_fn.natural(link_values), self.groups)
-        return jax.ops.segment_sum(terms.sum(axis=(0, 1)), self.groups.design_row, link_values.shape[1])
 
 
 class MoveMixture(ChoiceLikelihood):
@@ -84,7 +70,7 @@ class MoveMixture(ChoiceLikelihood):
         self.components = components
 
     def total(self, any_order: bool = False) -> Total:
-        return _OverMoves(self.policy_fn, self.groups, self._counts)
+        return over_moves(self.policy_fn, self.groups, self._counts, any_order)
 
     def regressors(self, natural: Array) -> dict[str, np.ndarray]:
         return self.components.regressors(natural)
@@ -95,42 +81,6 @@ class MoveMixture(ChoiceLikelihood):
 
     def require_possible(self, natural: Array | None = None) -> None:
         self.components.require_possible(natural)
-
-
-@jax.tree_util.register_dataclass
-@dataclass(frozen=True, eq=False)
-class _OverParticipants(Total):
-    """A participant's log-likelihood stands in their first row."""
-
-    bound: BoundMixture = field(metadata=_STATIC)
-    varying: tuple[str, ...] = field(metadata=_STATIC)
-    fixed_shares: dict[str, Array]
-    totals: list[Total]
-    # Both are None if each participant has one row, in order.
-    owner: Int[Array, " row"] | None
-    first_row: Int[Array, " participant"] | None
-
-    def _by_participant(self, link_values: Array) -> Array:
-        members = zip(self.bound.members, self.totals, strict=True)
-        terms = [total.by_row(_rows(link_values, each.places(self.varying).values())) for each, total in members]
-        if self.owner is not None and self.first_row is not None:
-            terms = [jax.ops.segment_sum(each, self.owner, len(self.first_row)) for each in terms]
-            link_values = link_values[:, self.first_row]
-        log_shares = self.bound.log_shares(self.fixed_shares | dict(zip(self.varying, link_values, strict=True)))
-        return log_sum([share + each for share, each in zip(log_shares, terms, strict=True)])
-
-    def by_row(self, link_values: Array) -> Array:
-        terms = self._by_participant(link_values)
-        return terms if self.first_row is None else jnp.zeros(link_values.shape[1]).at[self.first_row].set(terms)
-
-    def __call__(self, link_values: Array) -> Array:
-        return self._by_participant(link_values).sum()
-
-
-def _rows(values: Array, places: Iterable[int]) -> Array:
-    """Slices, whose gradient is cheaper than that of a gather."""
-    rows = [values[place] for place in places]
-    return jnp.stack(rows) if rows else values[:0]
 
 
 class _Sequences:
@@ -189,13 +139,7 @@ class ParticipantMixture(Likelihood):
         return self.components.log_shares(values[..., self.components.first_row])
 
     def total(self, any_order: bool = False) -> Total:
-        parts = self.components
-        owner, bound = self._owner(parts.design_row.max() + 1), parts.bound
-        shares = {name: np.float64(bound.complete(parts.fixed)[name]) for name in bound.shares}
-        rows = (None, None) if np.array_equal(owner, np.arange(len(owner))) else (owner, parts.first_row)
-        return _OverParticipants(
-            bound, parts.varying, shares, [each.total(any_order) for each in parts.likelihoods], *rows
-        )
+        return over_participants(self.components, self._owner(self.components.design_row.max() + 1), any_order)
 
     def _in_batches(self, draws: ParameterDraws, size: int, of: Callable, mix: Callable) -> np.ndarray:
         """`mix` takes the log shares, and what `of` gives for each component's likelihood and draws."""

@@ -7,11 +7,13 @@ import jax
 import numpy as np
 from jaxtyping import Float
 
+from pdo_fit.agents.bound import Play
 from pdo_fit.agents.build_mdp import build_mdp, is_large
 from pdo_fit.likelihood.base import Total
 from pdo_fit.likelihood.policies import PolicyFn, TrialGroups
 from pdo_fit.likelihood.sequential import over_runs
 from pdo_fit.planning import native
+from pdo_fit.planning.backward_induction import Recursion
 from pdo_fit.planning.machine_code.kernel import in_lanes
 from pdo_fit.planning.rolled import RolledMDP
 from pdo_fit.pomdp.parameters import Array
@@ -56,23 +58,36 @@ class _InSmallGraph(_OverGroups):
 
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True, eq=False)
-class _InLargeGraph(_OverGroups):
+class InLargeGraph(_OverGroups):
     any_order: bool = field(metadata=_STATIC)
     n_groups: int = field(metadata=_STATIC)
     counts: native.Counts
     known: dict[str, Array]
 
-    def by_group(self, link_values: Array) -> Array:
+    def _solve(self, link_values: Array) -> tuple[Play, Recursion | None, Array]:
+        """The solved groups, the recursion if the loops are to run it, and the lapse."""
         bound, graph, natural = self.policy_fn.bound, self.policy_fn.graph, self.policy_fn.natural(link_values)
         values, memory = self.policy_fn.values(natural, self.groups), self.policy_fn.memory(natural, self.groups)
         mdp = build_mdp(bound, graph, values, self.groups.previous, memory or {}, rolled=True)
         assert isinstance(mdp, RolledMDP)
         play = bound.play_in(mdp.knowing(self.known), graph, values, memory)
         recursion = play.plan.recursion
-        if self.any_order or not recursion or not native.serves(recursion):
+        is_served = not self.any_order and recursion and native.serves(recursion)
+        return play, recursion if is_served else None, values["lapse"]
+
+    def by_group(self, link_values: Array) -> Array:
+        play, recursion, lapse = self._solve(link_values)
+        if not recursion:
             return (self.counts.plain(self.n_groups) * play.log_policy[0]).sum(axis=(0, 1))
         # The plan's own loop is then not used, and so is not compiled.
-        return native.log_likelihood(recursion, values["lapse"], self.counts, self.n_groups)
+        return native.log_likelihood(recursion, lapse, self.counts, self.n_groups)
+
+    def terms(self, link_values: Array) -> Float[Array, "block node+1 action lane"]:
+        """`counts` times the log-policy."""
+        play, recursion, lapse = self._solve(link_values)
+        if not recursion:
+            return native.as_blocks(self.counts.plain(self.n_groups) * play.log_policy[0])
+        return native.terms(recursion, lapse, self.counts, self.n_groups)
 
 
 def total_of(
@@ -95,4 +110,4 @@ def total_of(
         counts = np.pad(counts[..., order], ((0, 0), (0, 0), (0, spare)))
         needed = np.pad(needed[:, order], ((0, 0), (0, spare)))
     blocks, known = native.Counts.of(counts, needed), policy_fn.known_tables(groups)
-    return _InLargeGraph(policy_fn, groups.without_regular_rows(), any_order, counts.shape[-1], blocks, known)
+    return InLargeGraph(policy_fn, groups.without_regular_rows(), any_order, counts.shape[-1], blocks, known)

@@ -46,6 +46,7 @@ class Form(NamedTuple):
     backup: int
     slots: tuple[int, ...]  # for each action, the most observations after which it leads on
     learns_outcome: bool
+    by_move: bool = False  # the log-likelihood's terms are kept apart, in the rows of `counts`
 
 
 @lru_cache(maxsize=64)
@@ -64,7 +65,8 @@ class _Loops:
         # the node's value by the log-prior and by `q`, which under the soft maximum are the same.
         self.kept = 2 if form.backup == SOFT else 3
         scratch = [self.n_nodes + 1, self.n_nodes + 1, self.n_nodes * len(form.slots) * self.kept * with_gradient]
-        self.kernel = Kernel([*form.tables, *form.constants], [(1, width), *gradients, *((n, LANES) for n in scratch)])
+        found = form.constants.counts if form.by_move else (1, width)
+        self.kernel = Kernel([*form.tables, *form.constants], [found, *gradients, *((n, LANES) for n in scratch)])
         self.tables, self.constants = Tables(*self.kernel.given[:5]), Constants(*self.kernel.given[5:])
         self.log_likelihood, self.gradient = self.kernel.made[0], Tables(*self.kernel.made[1:6])
         # `flow` is the derivative of the log-likelihood by a node's value.
@@ -134,7 +136,11 @@ class _Loops:
                 meant.append(where(tiny, counts[a], share * (1.0 - lapse) * policy[a]))
             if self.with_gradient:
                 self.gradient.lapse.add(0, by_lapse, block)
-        self.log_likelihood.add(0, sum(counts[a] * log_policy[a] for a in self.actions), block)
+        if self.form.by_move:
+            for a in self.actions:
+                self.log_likelihood.set(kernel.at(first, 1, a), counts[a] * log_policy[a])
+        else:
+            self.log_likelihood.add(0, sum(counts[a] * log_policy[a] for a in self.actions), block)
         return [meant[a] - sum(meant) * policy[a] for a in self.actions]
 
     def _pass_on(self) -> None:

@@ -13,7 +13,7 @@ from pdo_fit.planning import loops
 from pdo_fit.planning.backward_induction import Recursion, maximum, mean, soft_maximum
 from pdo_fit.planning.belief_graph import Graph
 from pdo_fit.planning.machine_code.kernel import LANES, in_lanes
-from pdo_fit.planning.numerics import is_zero
+from pdo_fit.planning.numerics import is_zero, namespace
 from pdo_fit.planning.rolled import AllSteps, RolledMDP
 from pdo_fit.pomdp.arrays import is_traced
 from pdo_fit.pomdp.parameters import Array
@@ -30,15 +30,19 @@ class Counts(NamedTuple):
 
     @classmethod
     def of(cls, counts: Float[np.ndarray, "node action batch"], needed: Bool[np.ndarray, "node batch"]) -> "Counts":
-        n_nodes, n_actions, batch = counts.shape
-        padded = np.pad(counts, ((0, 1), (0, 0), (0, in_lanes(batch) - batch)))
-        blocks = padded.reshape(n_nodes + 1, n_actions, -1, LANES).transpose(2, 0, 1, 3)
-        in_block = np.logical_or.reduceat(needed, np.arange(0, batch, LANES), axis=1)
-        return cls(np.ascontiguousarray(blocks), in_block.T.astype(np.int32, order="C"))
+        in_block = np.logical_or.reduceat(needed, np.arange(0, counts.shape[-1], LANES), axis=1)
+        return cls(np.ascontiguousarray(as_blocks(counts)), in_block.T.astype(np.int32, order="C"))
 
     def plain(self, batch: int) -> Float[Array, "node action batch"]:
         by_node = jnp.moveaxis(self.blocks[:, :-1], 0, 2)
         return by_node.reshape(*by_node.shape[:2], -1)[..., :batch]
+
+
+def as_blocks(table: Float[Array, "node action batch"]) -> Float[Array, "block node+1 action lane"]:
+    """Laid out as `Counts.blocks`."""
+    n_nodes, n_actions, batch = table.shape
+    padded = namespace(table).pad(table, ((0, 1), (0, 0), (0, in_lanes(batch) - batch)))
+    return padded.reshape(n_nodes + 1, n_actions, -1, LANES).transpose(2, 0, 1, 3)
 
 
 def serves(recursion: Recursion) -> bool:
@@ -63,6 +67,17 @@ def needed_nodes(graph: Graph, counts: np.ndarray, available: np.ndarray) -> Boo
 
 def log_likelihood(recursion: Recursion, lapse: Array, counts: Counts, batch: int) -> Float[Array, " batch"]:
     """The sum of `counts` times the log-policy of a recursion that the loops serve, with lapses."""
+    return _solved(*_arguments(recursion, lapse, counts, batch))[:batch]
+
+
+def terms(recursion: Recursion, lapse: Array, counts: Counts, batch: int) -> Float[Array, "block node+1 action lane"]:
+    """The terms of `log_likelihood` before they are summed. Their gradient is for reverse mode alone."""
+    return _by_move(*_arguments(recursion, lapse, counts, batch)).reshape(counts.blocks.shape)
+
+
+def _arguments(
+    recursion: Recursion, lapse: Array, counts: Counts, batch: int
+) -> tuple[loops.Form, loops.Tables, loops.Constants]:
     mdp, gain, backup = recursion
     assert isinstance(mdp, RolledMDP)
     tables, graph, n_actions = mdp.tables, mdp.tables.graph, counts.blocks.shape[2]
@@ -95,7 +110,7 @@ def log_likelihood(recursion: Recursion, lapse: Array, counts: Counts, batch: in
     )
     shapes = jax.tree.map(np.shape, (differentiated, constants))
     form = loops.Form(*shapes, _BACKUPS[backup], tuple(_slots(graph).tolist()), learns_outcome)
-    return _solved(form, differentiated, constants)[:batch]
+    return form, differentiated, constants
 
 
 def _slots(graph: Graph) -> Int[np.ndarray, " action"]:
@@ -131,3 +146,19 @@ def _with_slope(form: loops.Form, primals: Any, tangents: Any) -> tuple[Array, A
     value, *gradients = loops.compiled(form, True)(*primals[0], *primals[1])
     pairs = zip(gradients, tangents[0], strict=False)
     return value[0], sum((gradient * tangent).sum(axis=0) for gradient, tangent in pairs if len(gradient))
+
+
+@partial(jax.custom_vjp, nondiff_argnums=(0,))
+def _by_move(form: loops.Form, differentiated: loops.Tables, constants: loops.Constants) -> Array:
+    return loops.compiled(form._replace(by_move=True), False)(*differentiated, *constants)[0]
+
+
+def _pulled_back(form: loops.Form, given: Any, weights: Array) -> tuple[loops.Tables, None]:
+    """The gradient of a weighted sum of the terms is that of the log-likelihood of weighted counts."""
+    differentiated, constants = given
+    weighted = constants._replace(counts=constants.counts * weights)
+    gradients = loops.compiled(form, True)(*differentiated, *weighted)[1:6]
+    return loops.Tables(*(each if len(each) else None for each in gradients)), None
+
+
+_by_move.defvjp(lambda form, *given: (_by_move(form, *given), given), _pulled_back)

@@ -165,3 +165,22 @@ def test_a_deep_task_with_components_that_believe_different_things(over):
         settings = {key: each for key, each in entries.items() if key != "agent"}
         expected = pf.Model(task, "pdo", settings).log_likelihood(choices, beta=1.0)
         np.testing.assert_allclose(model.log_likelihood(choices, beta=1.0, share_sighted=odds), expected, atol=1e-10)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("over", ["participant", "move"])
+def test_a_large_graph_gives_the_sampler_the_same_likelihood_and_score(over):
+    """There the sampler's form runs in machine code, and the others do not."""
+    task = pf.tasks.tmaze(horizon=5)
+    agents = {"deep": {}, "shallow": {"agent": "expected_value", "lookahead": 2}, "careless": {"agent": "habit"}}
+    model = pf.Model(task, mixture={"over": over, "agents": agents})
+    truth = pd.DataFrame({"participant": ["a", "b", "c"], "beta": 0.3})
+    design = pd.DataFrame({"cue_cost": [0.2, 1], "repeats": 2})
+    data = pf.read_choices(pf.Model(task).simulate(design, truth=truth, seed=1).choices, task)
+    names = ["beta", "habit_cue", "lapse", "discount", "believed_cue_validity", "share_careless"]
+    who = pd.factorize(data.table["participant"])[0]
+    likelihood = likelihood_for(spec_of(model).bound, data, who, names, {"share_shallow": 0.4})
+    links = np.random.default_rng(0).normal([[-1], [0], [-2], [1], [1], [0]], 0.3, (6, 3))
+    value, gradient = jax.jit(jax.value_and_grad(lambda values, total: total(values)))(links, likelihood.total())
+    np.testing.assert_allclose(value, likelihood.by_decision(links).sum())
+    np.testing.assert_allclose(gradient, likelihood.fisher(links)[0].T, atol=1e-9)

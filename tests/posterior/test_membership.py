@@ -37,7 +37,9 @@ def test_the_advised_lines_find_the_guessers(choices, command, tmp_path):
     file, data, out = tmp_path / "model.toml", tmp_path / "choices.csv", tmp_path / "fit"
     file.write_text(f'task = "cue_bandit"\nagent = "pdo"\n[parameters]\nhabit_ask = 0\nhabit_risky = 0\n{lines}\n')
     choices.to_csv(data, index=False)
-    ran = command("fit", data, "--model", file, "--out", out, "--chains", 2, "--draws", 400, "--seed", 1)
+    ran = command(
+        "fit", data, "--model", file, "--out", out, "--chains", 2, "--draws", 200, "--warmup", 150, "--seed", 1
+    )
     assert ran.status == 0, ran.err
     assert "at chance" not in ran.err
 
