@@ -75,7 +75,7 @@ def beside_the_authors(fit: pf.Fit, published: pd.DataFrame) -> pd.DataFrame:
         draws = np.asarray(draws)
         theirs = published.set_index("participant").loc[people].filter(like=f"{name}_")
         theirs.columns = "their_" + theirs.columns.str.removeprefix(f"{name}_")
-        error = [float(arviz.mcse(draws[..., person])) for person in range(len(people))]
+        error = [np.asarray(arviz.mcse(draws[..., person])).item() for person in range(len(people))]
         ours = {"mean": draws.mean(axis=(0, 1)), "sd": draws.std(axis=(0, 1)), "median": np.median(draws, (0, 1))}
         tables.append(theirs.assign(parameter=name, **ours, error=error))
     table = pd.concat(tables).reset_index()

@@ -294,13 +294,14 @@ def _with_learning(task: Task, described: str) -> Task:
 @cache
 def for_planners(task: Task) -> Task:
     """The task with what a planner has to learn in it, beside any learning that was asked for."""
-    asked = task.learning.as_json if task.learning else {}
+    asked: dict[str, Any] = task.learning.as_json if task.learning else {}
     needed = {"payoff": True} if task.payoff is not None else {}
     counts = {**needed, **task.planners_learn.get("counts", {}), **asked.get("counts", {})}
     state = task.planners_learn.get("state", False) or asked.get("state", False)
     if counts.keys() == asked.get("counts", {}).keys() and state == asked.get("state", False):
         return task
-    return task.with_learning(**asked | {"state": state, "counts": counts})
+    asked.update(state=state, counts=counts)
+    return task.with_learning(**asked)
 
 
 def _made_again(origin: Origin, settings: dict[str, float], learning: dict[str, Any] | None) -> Task:

@@ -106,6 +106,15 @@ def test_a_row_function_must_return_our_columns():
         pf.read_choices(pd.DataFrame({"choice": [1], "won": [2]}), task)
 
 
+def test_in_a_task_without_payoffs_the_name_is_free():
+    task = replace(
+        pf.tasks.run_and_tumble(), conditions={"sensor_accuracy": pf.Condition(1), "payoff": pf.Condition(0)}
+    )
+    table = pf.read_choices(pd.DataFrame({"action": ["run"], "payoff": 3, "payoff_1": "big"}), task).table
+    assert table[["payoff", "payoff_1"]].iloc[0].tolist() == [3, "big"]
+    assert pf.read_choices(pd.DataFrame({"action": ["run"], "payoff": 3}), task).table["payoff"].tolist() == [3]
+
+
 def test_a_file_needs_only_the_columns_of_its_longest_trial(read):
     data = read("beads", "action_1,observation_1,action_2\ndraw,red,choose_red\nchoose_blue,win,\n")
     assert data.table["action_2"].fillna("").tolist() == ["choose_red", ""]

@@ -220,8 +220,8 @@ def _has_moves(
     """Whether a sheet has the columns that its moves need."""
     long = is_long(named, column_map)
     if task.horizon == 1 and not long and not column_map.moves:
-        for kind in ("action", "observation", "forced", "payoff"):
-            if kind in named and kind in column_map.ours and f"{kind}_1" not in named:
+        for kind in ("action", "observation", "forced", *([] if task.payoff is None else ["payoff"])):
+            if kind in named and f"{kind}_1" not in named:
                 named[f"{kind}_1"] = named.pop(kind)
     if column_map.moves:
         needed = []
