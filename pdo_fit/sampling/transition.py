@@ -87,7 +87,7 @@ def advance(target: Target, accept: Array, length: Array, state: State) -> tuple
         record = Record(draw(target, state.position), stats, state.position, state.gradient)
         return state, jax.tree.map(lambda kept, new: kept.at[i].set(new), carry[1], record)
 
-    stats = dict.fromkeys(["energy", "lp", "acceptance_rate", "step_size"], np.float64(0))
+    stats: dict[str, Array] = dict.fromkeys(["energy", "lp", "acceptance_rate", "step_size"], np.float64(0))
     stats |= {"diverging": np.False_, "n_steps": np.int64(0)}
     like = Record(jax.eval_shape(draw, target, state.position), stats, state.position, state.gradient)
     empty = jax.tree.map(lambda leaf: jnp.zeros((CHUNK, *leaf.shape), leaf.dtype), like)
