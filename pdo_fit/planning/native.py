@@ -10,7 +10,7 @@ from jaxtyping import Bool, Float, Int
 from scipy import sparse
 
 from pdo_fit.planning import loops
-from pdo_fit.planning.backward_induction import Recursion, maximum, mean, soft_maximum
+from pdo_fit.planning.backward_induction import Backup, Recursion, maximum, mean, soft_maximum
 from pdo_fit.planning.belief_graph import Graph
 from pdo_fit.planning.machine_code.kernel import LANES, in_lanes
 from pdo_fit.planning.numerics import is_zero, namespace
@@ -18,7 +18,7 @@ from pdo_fit.planning.rolled import AllSteps, RolledMDP
 from pdo_fit.pomdp.arrays import is_traced
 from pdo_fit.pomdp.parameters import Array
 
-_BACKUPS = {soft_maximum: loops.SOFT, maximum: loops.MAXIMUM, mean: loops.MEAN}
+_BACKUPS: dict[Backup, int] = {soft_maximum: loops.SOFT, maximum: loops.MAXIMUM, mean: loops.MEAN}
 _MOST_SLOTS = 1_000  # the code of one node grows with its actions and observations
 
 
@@ -109,7 +109,7 @@ def _arguments(
         counts.needed,
     )
     shapes = jax.tree.map(np.shape, (differentiated, constants))
-    form = loops.Form(*shapes, _BACKUPS[backup], tuple(_slots(graph).tolist()), learns_outcome)
+    form = loops.Form(shapes[0], shapes[1], _BACKUPS[backup], tuple(_slots(graph).tolist()), learns_outcome)
     return form, differentiated, constants
 
 
