@@ -21,7 +21,7 @@ import pdo_fit as pf
 
 TASK = pf.tasks.information_sampling()
 COMPARED = 50
-RETESTED = ("pdo", "expected_value with a discount")
+RETESTED = "pdo with a discount"
 
 
 def free(name: str) -> dict[str, pf.Free]:
@@ -71,18 +71,17 @@ def main(file: Path, out: Path, **sampler: int) -> bool:
     data = pf.read_choices(few, TASK)
     fits = {name: fitted(name, model, data, out, **sampler) for name, model in MODELS.items()}
     result = compare(fits, out)
-    for name in RETESTED:
+    for name in (RETESTED, "expected_value with a discount"):
         pf.plots.by_move(fits[name]).savefig(out / f"stopping_{name.split()[0]}.png", dpi=150)
-    decisions = fits["pdo with a discount"].decisions()
+    decisions = fits[RETESTED].decisions()
     timed = decisions.merge(few.drop(columns="action"), on=["participant", "session", "trial", "step"])
     time_against_effort(timed, ["step", "decreasing", "action"], out)
 
     by_session = {"boxes opened": [boxes_opened(each) for each in sessions]}
-    for name in RETESTED:
-        by_session[name] = [
-            estimates(fitted(f"{name} in session {number}", MODELS[name], pf.read_choices(each, TASK), out, **sampler))
-            for number, each in enumerate(sessions, start=1)
-        ]
+    by_session[RETESTED] = [
+        estimates(fitted(f"session {number}", MODELS[RETESTED], pf.read_choices(each, TASK), out, **sampler))
+        for number, each in enumerate(sessions, start=1)
+    ]
     reliability(by_session, out)
     return result.trustworthy
 

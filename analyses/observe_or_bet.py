@@ -6,8 +6,9 @@ The data were collected by Sandbrink, Hunt and Summerfield (2024, "Understanding
 using deep neural networks"), who publish them under the GPL at https://github.com/kjsandbrink/learning-metacontrol. The
 table has one row a round: the columns of the task `observe_or_bet`, `session`, `cued` and `in_paper`.
 
-The sets fitted are those on which the authors score their networks: the paper's people, on day 2, uncued, with a
-control of 0, 0.5 or 1. People had to infer the control, and the agents here know it. There are no reaction times.
+The sets are those on which the authors score their networks: the paper's people, on day 2, uncued, with a control of 0,
+0.5 or 1. The planners are fitted to the first 40 people, and scored on everyone at their typical values. People had to
+infer the control, and the agents here know it. There are no reaction times.
 """
 
 from pathlib import Path
@@ -18,6 +19,7 @@ from planners import PLANNERS, compare, fitted, planners, run
 import pdo_fit as pf
 
 TASK = pf.tasks.observe_or_bet()
+FITTED = 40
 # The mean probability of a person's move, as the authors report it, by control.
 NETWORKS = {"best network": {1: 0.648, 0.5: 0.610, 0: 0.562}, "control network": {1: 0.519, 0.5: 0.481, 0: 0.534}}
 
@@ -30,14 +32,8 @@ def free(name: str) -> dict[str, pf.Free]:
 MODELS = planners(TASK, free, pf.Free())
 
 
-def at_own_values(fit: pf.Fit, moves: pd.DataFrame) -> pd.Series:
-    """The mean probability of the move made, with each person's parameters fitted to these same moves."""
-    scored = fit.decisions().merge(moves, on=["participant", "session", "trial", "step"])
-    return scored.groupby("control")["probability"].mean()
-
-
 def at_typical_values(fit: pf.Fit, moves: pd.DataFrame) -> pd.Series:
-    """The same with one set of values for everyone, which is the fair match for a network."""
+    """The mean probability of the move made, with one set of values for everyone, as a network has."""
     agent, table = fit.about["model"]["agent"], fit.population()
     typical = table[table["kind"] == "median"].set_index("parameter")["mean"].to_dict()
     found = {}
@@ -53,14 +49,13 @@ def at_typical_values(fit: pf.Fit, moves: pd.DataFrame) -> pd.Series:
 def main(file: Path, out: Path, **sampler: int) -> bool:
     """Returns whether the comparison can be trusted."""
     moves = pd.read_csv(file).query("in_paper == 1 and session == 2 and cued == 0 and control in (0, 0.5, 1)")
-    data = pf.read_choices(moves, TASK)
+    data = pf.read_choices(moves[moves["participant"].isin(moves["participant"].unique()[:FITTED])], TASK)
     fits = {name: fitted(name, model, data, out, **sampler) for name, model in MODELS.items()}
     result = compare(fits, out)
 
     scores = {name: pd.Series(each) for name, each in NETWORKS.items()}
-    scores |= {f"{name}, typical values": at_typical_values(fit, moves) for name, fit in fits.items()}
+    scores |= {name: at_typical_values(fit, moves) for name, fit in fits.items()}
     for name in ("pdo with a discount", "expected_value with a discount"):
-        scores[f"{name}, own values"] = at_own_values(fits[name], moves)
         pf.plots.by_move(fits[name]).savefig(out / f"looking_{name.split()[0]}.png", dpi=150)
     table = pd.DataFrame(scores).T
     table.to_csv(out / "networks.csv")

@@ -145,6 +145,11 @@ class _Evaluation:
             return self.run(settings.get("jaxpr") or settings["call_jaxpr"], inputs)
         if name in _REARRANGEMENTS:
             return _REARRANGEMENTS[name](*inputs, **settings)
+        if name == "cond":
+            # Every branch is worked out, as under `vmap`.
+            which, *given = inputs
+            by_result = zip(*(self.run(branch, given) for branch in settings["branches"]), strict=True)
+            return [_each(_BY_ENTRY["select_n"], which, *cases) for cases in by_result]
         if name == "integer_pow":
             return _each(lambda x: _whole_power(x, settings["y"]), *inputs)
         if name == "convert_element_type":
