@@ -45,8 +45,9 @@ def compare(
         from pdo_fit.cli.rivals import fit_and_compare
 
         out = out or Path("results") / files[0].resolve().stem
-        seed_is_given = getattr(context.get_parameter_source("seed"), "name", "") != "DEFAULT"
-        result = fit_and_compare(files, covariates, models, sampling, out, seed, seed_is_given, quiet)
+        sources = {name: context.get_parameter_source(name) for name in ("out", "seed")}
+        given = [name for name, source in sources.items() if source and source.name != "DEFAULT"]
+        result = fit_and_compare(files, covariates, models, sampling, out, seed, given, quiet)
     _conclude(result, out, quiet)
 
 
@@ -83,7 +84,7 @@ def _conclude(result: "Comparison", out: Path | None, quiet: bool) -> None:
 
     if not quiet:
         for by, rows in result.table.groupby("by", sort=False):
-            nats = {name: rows[name].map("{:.1f}".format) for name in ("elpd", "se", "elpd_diff", "se_diff", "p_loo")}
+            nats = {name: rows[name].map("{:z.1f}".format) for name in ("elpd", "se", "elpd_diff", "se_diff", "p_loo")}
             aligned = {name: text.str.rjust(max(len(name), *map(len, text))) for name, text in nats.items()}
             outputs.show(rows.drop(columns=["by", "agent"]).assign(**aligned), f"Left-out {by}s")
         if len(result.selection):

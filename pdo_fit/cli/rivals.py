@@ -2,6 +2,7 @@
 
 import sys
 from collections import Counter
+from collections.abc import Collection
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
@@ -33,10 +34,10 @@ def fit_and_compare(
     sampling: flags.Sampling,
     out: Path,
     seed: int,
-    seed_is_given: bool,
+    given: Collection[str],
     quiet: bool,
 ) -> Comparison:
-    """Unless the seed is given, a fit that is already there may have any."""
+    """`given` says which of `out` and `seed` the user chose. Without a seed, a fit that is there may have any."""
     sampler, seed = Sampler(**sampling.given()), settle_seed(seed)
 
     def say(sentence: str) -> None:
@@ -56,7 +57,7 @@ def fit_and_compare(
         fits, scratch = {}, stack.enter_context(staged_folder(out))
         for place, (name, asked) in enumerate(rivals.items(), start=1):
             folder, which = out / file_name(name), f"{name} ({place} of {len(rivals)})"
-            found = _stored(folder, conditioned[name], sampler, seed if seed_is_given else None)
+            found = _stored(folder, conditioned[name], sampler, seed if "seed" in given else None, "out" in given)
             if isinstance(found, Fit):
                 say(f"Reusing the fit of {which} in {folder}.")
                 fits[name] = _finished(found, folder)
@@ -128,7 +129,9 @@ def _conditioned(name: str, asked: Request, data: object) -> ConditionedModel:
         raise InputError(f"For {name}: {error}") from error
 
 
-def _stored(folder: Path, conditioned: ConditionedModel, sampler: Sampler, seed: int | None) -> Fit | str:
+def _stored(
+    folder: Path, conditioned: ConditionedModel, sampler: Sampler, seed: int | None, is_chosen: bool
+) -> Fit | str:
     """The fit that is there, or else what to say of why it is not used."""
     path = folder / "fit.nc"
     if not path.exists():
@@ -138,6 +141,8 @@ def _stored(folder: Path, conditioned: ConditionedModel, sampler: Sampler, seed:
     except InputError:
         return f"It replaces {path}, which cannot be read."
     if part := reuse.difference(result, conditioned, sampler, seed):
+        if part == "data" and not is_chosen:
+            raise InputError(f"{path} is a fit of other data. Say with --out where to write.")
         return f"It replaces {path}, which differs in its {part}."
     return Fit(result, conditioned=conditioned)
 

@@ -2,7 +2,6 @@
 
 import json
 from dataclasses import asdict
-from typing import Any
 
 import pandas as pd
 
@@ -25,9 +24,7 @@ def difference(stored: Result, conditioned: ConditionedModel, sampler: Sampler, 
         return "model"
     if fingerprints.first_difference(about["fingerprint"], fingerprints.of_data(conditioned)):
         return "code"
-    if any(about["sampler"].get(name) != value for name, value in _binding(sampler).items()):
-        return "sampler's settings"
-    if about["sampler"]["draws"] < sampler.draws:
+    if not _sampled_as_asked(stored, sampler):
         return "sampler's settings"
     return None if seed in (None, about["seed"]) else "seed"
 
@@ -36,13 +33,17 @@ def _same(stored: pd.DataFrame, table: pd.DataFrame) -> bool:
     return stored.equals(storage.as_table(storage.as_dataset(table)))
 
 
-def _binding(sampler: Sampler) -> dict[str, Any]:
-    """The settings that a fit records as they were asked for. For the others, it records what it came to use."""
-    asked = asdict(sampler)
+def _sampled_as_asked(stored: Result, sampler: Sampler) -> bool:
+    """A fit records the target and the draws that it came to use, which need not be those that it was given."""
+    used, asked = stored.about["sampler"], asdict(sampler)
     if sampler.approximate:
-        return {name: asked[name] for name in ("method", "draws")}
+        return all(used[name] == asked[name] for name in ("method", "draws"))
     if sampler.target_accept is None:
         del asked["target_accept"]
-    if sampler.min_ess:
+    if sampler.min_ess and used["min_ess"] == sampler.min_ess and used["draws"] >= sampler.draws:
         del asked["draws"]
-    return asked
+    elif sampler.min_ess and used["method"] == "nuts":
+        ess = pd.concat([stored.tables["population"], stored.tables["participants"]])["ess_bulk"]
+        if ess.min() >= sampler.min_ess:  # sampling would have stopped where it did
+            del asked["min_ess"]
+    return all(used[name] == value for name, value in asked.items())

@@ -98,7 +98,7 @@ def _headline(comparison: Comparison, verdicts: Mapping[str, Verdict]) -> tuple[
 
 def _scores(by: str, rows: pd.DataFrame) -> tables.Table:
     def with_error(score: str, error: str) -> list[str]:
-        return [f"{a:,.1f} ± {b:,.1f}".replace("-", "−") for a, b in zip(rows[score], rows[error], strict=True)]
+        return [f"{a:z,.1f} ± {b:,.1f}".replace("-", "−") for a, b in zip(rows[score], rows[error], strict=True)]
 
     numbers = {
         "difference": with_error("elpd_diff", "se_diff"),

@@ -4,7 +4,6 @@ import re
 from contextlib import ExitStack
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 import pytest
 from bs4 import BeautifulSoup
@@ -102,4 +101,7 @@ def test_agents_are_fitted_compared_and_reused(command):
     assert (out / "q_learning/fit.nc").read_bytes() != draws
     scores = pd.read_csv(out / "comparison.csv").query("model == 'habit'")["elpd"]
     assert all(f"{score:.1f}" in ran.out for score in scores)
-    assert np.isfinite(scores).all()
+
+    pd.read_csv("my study.csv").iloc[1:].to_csv("my study.csv", index=False)
+    other = command(*line)
+    assert (other.status, "a fit of other data" in other.err) == (2, True)

@@ -55,9 +55,12 @@ def test_edited_code_is_not_reused(stored):
         (Sampler(target_accept=0.8), Sampler(target_accept=0.95), False),
         (Sampler(draws=2_500, min_ess=400), Sampler(min_ess=400), True),
         (Sampler(draws=500, min_ess=400), Sampler(min_ess=400), False),
-        (Sampler(), Sampler(min_ess=400), False),
+        (Sampler(), Sampler(min_ess=400), True),
+        (Sampler(), Sampler(min_ess=600), False),
+        (Sampler(min_ess=400), Sampler(), False),
     ],
 )
 def test_settings_that_a_fit_raises_by_itself_still_match(stored, used, asked, same):
-    result = replace(stored, about=stored.about | {"sampler": vars(used)})
+    tables = stored.tables | {name: stored.tables[name].assign(ess_bulk=500) for name in ("population", "participants")}
+    result = replace(stored, about=stored.about | {"sampler": vars(used)}, tables=tables)
     assert (reuse.difference(result, setup_of(study()), asked, None) is None) == same
