@@ -5,6 +5,9 @@
 FOLDER holds `choices.csv` and the authors' `published_fits.csv`, both made from `01_Original/` of
 github.com/nivlab/sciops (MIT licence). The authors fitted each person alone, with a learning rate for each sign of the
 prediction error. POSTERIOR.csv is Stan's summary of hierarchical Q-learning on the first 50 people.
+
+The authors' β may be negative, so a person's posterior can have a second mode there. Our chains all start near one mode
+and can miss the other with no sign in R-hat, so the script names everyone who is far from the published values.
 """
 
 import argparse
@@ -104,7 +107,9 @@ def main(folder: Path, stan: Path | None, out: Path, people: int, **sampler: int
     table.to_csv(out / "participants.csv", index=False)
     # As in the paper, those whose published chains disagree are left out.
     kept = table[table.groupby("participant")["their_rhat"].transform("max") <= 1.1]
-    for name, own in kept.groupby("parameter"):
+    far = kept["participant"].isin(kept.loc[kept["z"].abs() > 5, "participant"])
+    print("Far from the published values:", kept[far].round(3).to_string(index=False), "The others:", sep="\n")
+    for name, own in kept[~far].groupby("parameter"):
         print(
             f"{name}: {len(own)} people, correlation {own['mean'].corr(own['their_mean']):.4f}, "
             f"z has mean {own['z'].mean():.2f} and sd {own['z'].std():.2f}, {(own['z'].abs() < 2).mean():.1%} within 2 "
