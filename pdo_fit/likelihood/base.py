@@ -119,7 +119,7 @@ class Likelihood(ABC):
     def log_probabilities(
         self, link_values: ParameterValues, decisions: np.ndarray | slice = ALL
     ) -> Float[np.ndarray, "decision action"]:
-        """Of every action at recorded decisions. It compiles nothing that `fisher` has not."""
+        """Of every action at recorded decisions. In a small study it compiles nothing that `fisher` has not."""
 
     @abstractmethod
     def log_probabilities_at(self, natural: ParameterValues) -> Float[np.ndarray, "decision action"]:

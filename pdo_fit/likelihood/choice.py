@@ -40,6 +40,9 @@ from pdo_fit.likelihood.unforeseen import unforeseen
 from pdo_fit.pomdp.compiled import DYNAMICS
 from pdo_fit.pomdp.parameters import Array
 
+# Up to this many probabilities, `fisher`'s code serves for the policy too. With more, code of its own repays compiling.
+_SHARES_CODE = 20_000
+
 
 class _Paths(NamedTuple):
     """Trials' choices. The action is NONE at a step without one."""
@@ -135,7 +138,13 @@ class ChoiceLikelihood(Likelihood):
         return _by_trial(self.policy_fn, natural, self.groups, self._paths)
 
     def log_probabilities(self, link_values: Array, decisions: np.ndarray | slice = ALL) -> np.ndarray:
-        logs, _ = _with_slope(self.policy_fn, link_values, np.zeros(link_values.shape), self.groups)
+        if self.cost > _SHARES_CODE:
+            links = [self.policy_fn.bound.parameters[name].link for name in self.parameters]
+            with np.errstate(over="ignore"):  # a heavy-tailed prior may draw a value whose natural scale overflows
+                natural = [link.inverse(row) for link, row in zip(links, np.asarray(link_values), strict=True)]
+            logs = log_policy(self.policy_fn, np.reshape(natural, link_values.shape), self.groups)
+        else:
+            logs, _ = _with_slope(self.policy_fn, link_values, np.zeros(link_values.shape), self.groups)
         return np.asarray(logs)[self.decisions.node[decisions], :, self._group[decisions]]
 
     def log_probabilities_at(self, natural: Array) -> np.ndarray:

@@ -18,6 +18,7 @@ from pdo_fit.posterior.views import descriptions, views
 
 POSTERIOR_DRAWS, PRIOR_DRAWS = 400, 200
 _FEWEST_DRAWS = 200  # enough to tell a p-value from MISFIT
+_PATIENCE = 100  # draws in which no replicate is as extreme as the data, after which a test probably fails
 MISFIT = 0.01  # a predictive p-value below this fails
 _MOST_KEPT = 20_000_000  # replicated counts held at once; a study with more rows uses fewer draws, down to 100
 _REMEDIES = {
@@ -101,7 +102,10 @@ def _posterior_draws(conditioned: ConditionedModel, posterior: Draw) -> Draw:
 
 
 def group_passes(conditioned: ConditionedModel, posterior: Draw, seed: int) -> bool:
-    """Whether `checks` with this seed passes all of the group's tests. It stops as soon as none can fail any more."""
+    """Whether `checks` with this seed surely passes all of the group's tests.
+
+    It stops as soon as none can fail any more, or once one is so likely to fail that `checks` will be needed anyway.
+    """
     replicator, rng = _Replicator(conditioned, posterior), np.random.default_rng(seed)
     draws = _posterior_draws(conditioned, posterior)
     of_group = (replicator.tests["participant"] == "").to_numpy()
@@ -110,6 +114,8 @@ def group_passes(conditioned: ConditionedModel, posterior: Draw, seed: int) -> b
         extreme += replicator.as_extreme(*replicator.replicate(draws.at(i), rng))[of_group]
         if (extreme / len(draws.group_level) >= MISFIT).all():
             return True
+        if i + 1 >= _PATIENCE and not extreme.all():
+            break
     return False
 
 

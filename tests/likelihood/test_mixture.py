@@ -184,3 +184,10 @@ def test_a_large_graph_gives_the_sampler_the_same_likelihood_and_score(over):
     value, gradient = jax.jit(jax.value_and_grad(lambda values, total: total(values)))(links, likelihood.total())
     np.testing.assert_allclose(value, likelihood.by_decision(links).sum())
     np.testing.assert_allclose(gradient, likelihood.fisher(links)[0].T, atol=1e-9)
+
+
+def test_a_large_studys_probabilities_are_those_of_a_small_ones_code(data, monkeypatch):
+    _, _, likelihood, links = setup(PLANNERS, "participant", data)
+    expected = likelihood.log_probabilities(links)
+    monkeypatch.setattr("pdo_fit.likelihood.choice._SHARES_CODE", 0)
+    np.testing.assert_allclose(likelihood.log_probabilities(links), expected)
