@@ -34,6 +34,7 @@ docs: $(VENV)/has-docs
 
 # Remakes the gallery, the pictures and the tutorials' output, which are committed. It needs Chromium.
 refresh-docs: $(VENV)/has-package
+	rm -f docs/gallery/*.png
 	$(BIN)/python docs/refresh.py
 
 bench: $(VENV)/has-bench

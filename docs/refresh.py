@@ -20,7 +20,7 @@ from PIL import Image
 _PICTURE = re.compile(r'!\[[^]]*\]\((\S+) "(\S+)"\)')
 _CHROMIUM = [
     *("chromium", "--headless", "--no-sandbox", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync"),
-    *("--disable-background-networking", "--disable-component-update", "--hide-scrollbars", "--window-size=1000,1000"),
+    *("--disable-background-networking", "--disable-component-update", "--hide-scrollbars", "--window-size=1000,900"),
 ]
 
 
@@ -52,14 +52,15 @@ def _photograph(page: Path) -> Path:
 
 
 def refresh_gallery() -> None:
+    """Only a picture that is missing is drawn, since each takes a simulation. Delete one to have it drawn again."""
     folder = ROOT / "docs/gallery"
-    folder.mkdir(exist_ok=True)
     for name, text in gallery.pages().items():
         (folder / name).write_text(text, encoding="utf-8")
     with tempfile.TemporaryDirectory() as scratch:
         for task in gallery.TASKS:
-            gallery.picture(task).savefig(drawn := Path(scratch, "picture.png"), dpi=100)
-            keep(drawn, folder / f"{task}.png")
+            if not (picture := folder / f"{task}.png").exists():
+                gallery.picture(task).savefig(drawn := Path(scratch, "picture.png"), dpi=100)
+                keep(drawn, picture)
 
 
 if __name__ == "__main__":

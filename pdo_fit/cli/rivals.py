@@ -67,7 +67,7 @@ def fit_and_compare(
                 (out / "comparison.html").unlink(missing_ok=True)
                 fits[name] = outputs.fit_into(folder, asked.model, data[name], sampler, seed, quiet)
             say(f"{name}: {verdict(fits[name]).headline}")
-        say("Comparing them.")
+        say("Comparing them. A model that learns may be fitted again, without its later trials.")
         result = compare(fits, seed=seed)
         write_comparison(result, fits, scratch, seed, {name: f"{file_name(name)}/report.html" for name in fits})
     return result

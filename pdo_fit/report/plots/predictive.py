@@ -90,7 +90,7 @@ def checks(fit: FitTables, view: str = "condition", participant: str | None = No
             "annotation_clip": False,
         }
         offset: Style = {"xytext": (-72 * left, 0), "textcoords": "offset points"}
-        axes.annotate(style.plain(node, 135), weight="bold", **place, **offset, **TEXT)
+        axes.annotate(style.plain(node, 135), **place, **offset, **style.BOLD)
     style.name_rows(axes, y, labels)
     axes.set_ylim(y[-1] + step, 0)
     return figure

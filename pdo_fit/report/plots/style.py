@@ -16,7 +16,7 @@ import pandas as pd
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.font_manager import get_font_names
+from matplotlib.font_manager import fontManager
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 from matplotlib.ticker import FixedLocator, FuncFormatter, MaxNLocator, NullLocator
@@ -30,14 +30,21 @@ WIDTH = 10.0
 POINTS = 8.5
 LINE = 0.15  # the height of a line of text
 # What Linux, macOS and Windows ship for the scripts that matplotlib's own font lacks. It takes each letter from the
-# first font that has it, and complains of any font that is not installed.
+# first font that has it, and complains of any font that is not installed in the weight asked for.
 _OTHER_SCRIPTS = (
     *(f"Noto Sans {script}" for script in ("CJK JP", "Devanagari", "Bengali", "Tamil", "Thai")),
     *("Arial Unicode MS", "Microsoft YaHei", "Yu Gothic", "Malgun Gothic", "Nirmala UI", "Leelawadee UI"),
 )
-_FONTS = ["sans-serif", *sorted(set(_OTHER_SCRIPTS).intersection(get_font_names()), key=_OTHER_SCRIPTS.index)]
+
+
+def _fonts(weight: int) -> list[str]:
+    installed = {font.name for font in fontManager.ttflist if font.weight == weight}
+    return ["sans-serif", *(name for name in _OTHER_SCRIPTS if name in installed)]
+
+
 # Users' names are neither mathematics nor TeX.
-TEXT: Style = {"parse_math": False, "usetex": False, "fontsize": POINTS, "fontfamily": _FONTS}
+TEXT: Style = {"parse_math": False, "usetex": False, "fontsize": POINTS, "fontfamily": _fonts(400)}
+BOLD: Style = TEXT | {"weight": "bold", "fontfamily": _fonts(700)}
 _EDGE = 0.12
 
 
@@ -130,7 +137,7 @@ def grid(
     figure.set_layout_engine("none")
     y = total - _EDGE
     for (text, colour, size), step in zip(heads, head_heights, strict=True):
-        style: Style = TEXT | {"fontsize": size, "color": colour, "weight": "bold", "va": "top"}
+        style: Style = BOLD | {"fontsize": size, "color": colour, "va": "top"}
         figure.text(_EDGE / width, y / total, text, **style)
         y -= step
     if key:
