@@ -1,5 +1,7 @@
 """`pdo-fit compare`."""
 
+import re
+
 import pandas as pd
 import pytest
 from bandit import ONLY_BETA, TASK, study
@@ -50,6 +52,9 @@ def test_saved_fits_are_compared(tmp_path, monkeypatch, command):
     assert "pdo is best" in ran.out
     assert pd.read_csv("out/comparison.csv")["model"].tolist() == ["pdo", "habit"] * 2
     assert (tmp_path / "out/comparison.png").is_file()
+    links = re.findall(r'<a href="(.*?)">', (tmp_path / "out/comparison.html").read_text(encoding="utf-8"))
+    assert links == ["comparison_2_pdo.html", "comparison_1_habit.html"]
+    assert "Fit of the habit agent" in (tmp_path / "out" / links[1]).read_text(encoding="utf-8")
     ran = command("compare", "pdo.nc", "hasty.nc", "--quiet")
     assert ran.status == 3
     assert "In the fit 'hasty.nc'" in ran.err
