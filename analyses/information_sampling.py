@@ -73,8 +73,7 @@ def main(file: Path, out: Path, **sampler: int) -> bool:
     result = compare(fits, out)
     for name in (RETESTED, "expected_value with a discount"):
         pf.plots.by_move(fits[name]).savefig(out / f"stopping_{name.split()[0]}.png", dpi=150)
-    decisions = fits[RETESTED].decisions()
-    timed = decisions.merge(few.drop(columns="action"), on=["participant", "session", "trial", "step"])
+    timed = fits[RETESTED].decisions().merge(few[["participant", "trial", "step", "decreasing", "rt"]])
     time_against_effort(timed, ["step", "decreasing", "action"], out)
 
     by_session = {"boxes opened": [boxes_opened(each) for each in sessions]}
