@@ -119,14 +119,15 @@ class _Evaluation:
         self.entries = 0
 
     def run(self, function: core.ClosedJaxpr | core.Jaxpr, arguments: Sequence[np.ndarray]) -> list[np.ndarray]:
-        jaxpr, constants = getattr(function, "jaxpr", function), getattr(function, "consts", ())
+        jaxpr: Any = getattr(function, "jaxpr", function)
+        constants = getattr(function, "consts", ())
         known = dict(zip([*jaxpr.constvars, *jaxpr.invars], [*map(_numbers, constants), *arguments], strict=True))
 
         def read(each: Any) -> np.ndarray:
             return _numbers(each.val) if isinstance(each, core.Literal) else known[each]
 
         for equation in _needed(jaxpr):
-            self.entries += sum(each.aval.size for each in equation.outvars)
+            self.entries += sum(math.prod(each.aval.shape) for each in equation.outvars)
             if self.entries > _MOST_ENTRIES:
                 raise UnsuitableError("too large")
             found = self._one(equation, [read(each) for each in equation.invars])
@@ -163,7 +164,7 @@ class _Evaluation:
         return _with_known_indices(equation, inputs)
 
 
-def _needed(jaxpr: core.Jaxpr) -> list[Any]:
+def _needed(jaxpr: Any) -> list[Any]:
     """The equations that lead to a result."""
     wanted, kept = {each for each in jaxpr.outvars if isinstance(each, core.Var)}, []
     for equation in reversed(jaxpr.eqns):
