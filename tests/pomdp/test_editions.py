@@ -15,9 +15,11 @@ import pytest
 from expected import APPROXIMATE, OF_SMALL_STUDIES, warned
 
 import pdo_fit as pf
+from pdo_fit.agents.adapters import RuleBased
 from pdo_fit.agents.bound import bind
 from pdo_fit.agents.registry import AGENTS
 from pdo_fit.model.defaults import resolve
+from pdo_fit.pomdp.guide import GUIDES
 
 ROWS = pd.DataFrame({"participant": "p", "action_1": ["a", "b", "b"], "observation_1": ["x", "y", "y"]})
 
@@ -148,8 +150,14 @@ def test_a_built_in_task_survives_pickle(task):
     assert (again.compiled.options, again.settings) == (task.compiled.options, task.settings)
     assert (again.learning and again.learning.as_json) == (task.learning and task.learning.as_json)
     assert again.compiled.without_learning is task.compiled.without_learning
-    for agent in AGENTS.values():
-        assert pickle.loads(pickle.dumps(bind(task, agent))).agent.name == agent.name
+
+
+@pytest.mark.parametrize("name", AGENTS)
+def test_a_built_in_agent_survives_pickle_on_tasks_that_it_can_play(name):
+    usual = [getattr(pf.tasks, task)() for task, guide in GUIDES.items() if name in guide.agents]
+    particular = isinstance(AGENTS[name], RuleBased) and AGENTS[name].rule.needs
+    tasks = usual if particular else usual + BUILT_IN
+    assert {pickle.loads(pickle.dumps(bind(task, AGENTS[name]))).agent.name for task in tasks} == {name}
 
 
 @pytest.mark.slow

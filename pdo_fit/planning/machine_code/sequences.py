@@ -35,7 +35,7 @@ class Recurrence:
 
     def __init__(self, step: Step, n_state: int, n_parameters: int, n_data: int) -> None:
         def with_derivatives(state: Array, parameters: Array, data: Array, by_later: Array) -> tuple[Array, ...]:
-            results, back = jax.vjp(lambda *differentiated: step(*differentiated, data), state, parameters)
+            results, back = jax.vjp(lambda now, values: step(now, values, data), state, parameters)
             return *results, *back((by_later, np.ones(())))
 
         sizes = n_state, n_parameters, n_data, n_state
