@@ -90,6 +90,12 @@ def bandit(formula: str, **more: Any) -> pf.Model:
     return pf.Model(pf.tasks.cue_bandit(), parameters={"beta": beta, **NO_HABITS}, **more)
 
 
+def mixed(over: str, other: dict[str, Any]) -> pf.Model:
+    beta = pf.Free(mean="Normal(-0.5, 0.5)", df=4)
+    mixture = {"over": over, "agents": {"planner": {"agent": "pdo"}, "other": other}}
+    return pf.Model(pf.tasks.cue_bandit(), parameters={"beta": beta, **NO_HABITS}, mixture=mixture)
+
+
 def repeats(count: int) -> pd.DataFrame:
     return pd.DataFrame({"repeats": [count]})
 
@@ -152,6 +158,9 @@ FITS = {
     "two_bars": Sample(lambda: bandit("1 + a + (1|participant) + (0 + a|participant)"), FACTORS, {"beta": 0.7}),
     "removed_term": Sample(lambda: bandit("a*b - b:a"), FACTORS, {"beta": 0.7}),
     "signs": Sample(lambda: pf.Model(nudge(), parameters={"beta": 1.0}), repeats(16), {}, own_task=True),
+    # From format 2 on.
+    "mixed_people": Sample(lambda: mixed("participant", {"agent": "habit"}), repeats(16), {"beta": 0.7}),
+    "mixed_moves": Sample(lambda: mixed("move", {"lookahead": 1, "beta": POOLED}), repeats(16), {"beta": 0.7}),
 }
 COMPARED = ("many_rows", "two_bars", "signs")
 
