@@ -54,7 +54,7 @@ def _both(task, agent, data, varying, fixed, rng, monkeypatch, forms=("unrolled"
         with monkeypatch.context() as patch:
             patch.setattr(build_mdp, "FEW_STEPS", 1_000 if form == "unrolled" else 0)
             patch.setattr(build_mdp, "_FEW_NODES", 1_000)
-            total = likelihood_of(bind(task, find_agent(agent)), data, who, varying, fixed).total(form == "rolled")
+            total = likelihood_of(bind(task, find_agent(agent)), data, who, varying, fixed).total(form != "loops")
             lowered = jax.jit(jax.value_and_grad(lambda point, total: total(point))).lower(point, total)
             assert ("custom_call @pdo_fit_" in lowered.as_text()) == (form == "loops")
             found[form] = lowered.compile()(point, total)

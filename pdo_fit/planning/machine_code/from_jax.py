@@ -69,6 +69,7 @@ _BY_ENTRY: dict[str, Callable[..., Number]] = {
     "mul": terms.multiply,
     "neg": lambda x: -x,
     "square": lambda x: x * x,
+    "one_minus_square": lambda x: (1.0 + x) * (1.0 - x),
     "max": terms.maximum,
     "min": terms.minimum,
     "clamp": lambda low, x, high: terms.minimum(terms.maximum(x, low), high),
