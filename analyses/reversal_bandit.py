@@ -7,7 +7,7 @@ github.com/nivlab/sciops (MIT licence). The authors fitted each person alone, wi
 prediction error. POSTERIOR.csv is Stan's summary of hierarchical Q-learning on the first 50 people.
 
 The authors' β may be negative, so a person's posterior can have a second mode there. Our chains all start near one mode
-and can miss the other with no sign in R-hat, so the script names everyone who is far from the published values.
+and can miss the other, which the fit warns of. The script names everyone who is far from the published values.
 """
 
 import argparse
@@ -67,6 +67,7 @@ def quiet_fit(model: pf.Model, trials: pd.DataFrame, **sampler: int) -> pf.Fit:
     with warnings.catch_warnings(action="ignore", category=pf.FitWarning):
         fit = model.fit(trials, progress=False, **sampler)
     print("Findings:", ", ".join(each.topic for each in fit.findings if each.level != "note") or "none")
+    print(*(each.message for each in fit.findings if each.topic == "missed_peak"))
     return fit
 
 

@@ -168,7 +168,7 @@ def _doubts(name: str, result: Result) -> list[Finding]:
     return [
         each._replace(message=f"In the fit '{name}': {each.message}")
         for each in result.findings
-        if each.level == "untrusted" or each.topic in ("r_hat", "ess", "divergences")
+        if each.level == "untrusted" or each.topic in ("r_hat", "ess", "divergences", "missed_peak")
     ]
 
 

@@ -21,7 +21,7 @@ from pdo_fit.likelihood.base import draws_at_once
 from pdo_fit.model import population
 from pdo_fit.model.conditioned import ConditionedModel
 from pdo_fit.model.priors import gaussian
-from pdo_fit.model.regression import Draw, Regression
+from pdo_fit.model.regression import Draw
 
 MOST_DRAWS = 2_000
 POINTS = 8  # values of a participant's effects for each draw
@@ -56,7 +56,9 @@ def _marginal(
     log_likelihood = np.stack(
         [_log_likelihood(conditioned, draws._replace(individual=u.swapaxes(1, 2))) for u in effects]
     )
-    log_weights = log_likelihood + _log_prior(conditioned.regression, draws, effects) - log_proposal
+    log_weights = (
+        log_likelihood + population.log_prior_of_effects(conditioned.regression, draws, effects) - log_proposal
+    )
     # A proposed point may be so far out that a parameter overflows.
     log_weights[1:][np.isnan(log_weights[1:])] = -np.inf
     return logsumexp(log_weights, axis=0) - np.log(POINTS)
@@ -65,16 +67,6 @@ def _marginal(
 def _log_likelihood(conditioned: ConditionedModel, draws: Draw) -> np.ndarray:
     """`[draw, participant]`."""
     return conditioned.likelihood.by_participant(conditioned.parameter_draws(draws))
-
-
-def _log_prior(regression: Regression, draws: Draw, effects: np.ndarray) -> np.ndarray:
-    """log p(u | φ), for `[point, draw, participant, effect]`."""
-    participants, n_random = population.of_draws(regression, draws), len(regression.individual_sd_index)
-    total = np.stack([participants.log_density(np.moveaxis(point, -1, 0)[:n_random]) for point in effects])
-    for d, effect in enumerate(regression.individual):
-        if effect.prior:
-            total += effect.prior.scipy.logpdf(effects[..., d])
-    return total
 
 
 class _Proposal:

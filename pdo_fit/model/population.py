@@ -112,6 +112,16 @@ def of_draws(regression: Regression, draws: Draw) -> Population:
     return of_participants(regression.blocks, factors, sds, regression.tails)
 
 
+def log_prior_of_effects(regression: Regression, draws: Draw, effects: np.ndarray) -> np.ndarray:
+    """Of each participant's `effects`, `[point, draw, participant, effect]`, given each draw's population."""
+    participants, n_random = of_draws(regression, draws), len(regression.individual_sd_index)
+    total = np.stack([participants.log_density(np.moveaxis(point, -1, 0)[:n_random]) for point in effects])
+    for d, effect in enumerate(regression.individual):
+        if effect.prior:
+            total += effect.prior.scipy.logpdf(effects[..., d])
+    return total
+
+
 def log_density_of_groupings(
     blocks: Sequence[Block], factors: Sequence[Array], group_level: Array, sds: Array
 ) -> Float[Array, ""]:

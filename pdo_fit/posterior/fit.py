@@ -20,6 +20,7 @@ from pdo_fit.model.hierarchy import prior_draws
 from pdo_fit.posterior import diagnostics, summaries
 from pdo_fit.posterior.lower_bounds import add_lower_bounds
 from pdo_fit.posterior.membership import add_membership
+from pdo_fit.posterior.missed_peaks import missed_peaks
 from pdo_fit.posterior.records import describe_model
 from pdo_fit.posterior.result import LATENT, Result
 from pdo_fit.posterior.summaries import SAMPLE
@@ -112,6 +113,7 @@ def fit(conditioned: ConditionedModel, sampler: Sampler, seed: int, progress: bo
         coords = {name: groups["posterior"][name] for name in SAMPLE}
         groups["sample_stats"] = xr.Dataset({name: (SAMPLE, stat) for name, stat in samples.stats.items()}, coords)
         findings += diagnostics.convergence(tables["population"], tables["participants"], samples.stats["diverging"])
+        findings += missed_peaks(conditioned, draws)
     findings = [*conditioned.findings, *findings, *diagnostics.against_the_prior(conditioned.regression, draws)]
     findings += diagnostics.still_the_prior(conditioned.regression, draws)
     findings += add_lower_bounds(conditioned, draws, tables["participants"])

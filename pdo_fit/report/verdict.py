@@ -13,7 +13,7 @@ from pdo_fit.report.inputs import approximation, divergent
 Status = Literal["good", "care", "bad"]
 _GRAVITY: tuple[Status, ...] = ("good", "care", "bad")
 _STATUS: dict[str, Status] = {"note": "good", "warning": "care", "untrusted": "bad"}
-_SAMPLING = {"r_hat", "ess", "divergences", "approximate", "not_converged"}
+_SAMPLING = {"r_hat", "ess", "divergences", "missed_peak", "approximate", "not_converged"}
 _IDENTIFICATION = {
     "not_identified",
     "fixed",
@@ -100,6 +100,9 @@ def _sampling(fit: FitTables, findings: list[Finding]) -> Answer:
         return Answer(question, status, "No sampler was run.", reason, _messages(findings))
     answer = {"good": "Yes.", "care": "Not quite.", "bad": "No."}[status]
     reason = "the sampler did not converge" if status == "bad" else "the sampler's diagnostics are marginal"
+    if any(each.topic == "missed_peak" for each in findings):
+        opening = "did not converge, and missed" if status == "bad" else "missed"
+        reason = f"the sampler {opening} a better explanation of some participants"
     return Answer(question, status, f"{answer} {diagnostics(fit)}", reason, _messages(findings))
 
 
