@@ -45,13 +45,17 @@ def score_participants(conditioned: ConditionedModel, draws: Draw, rng: np.rando
     proposal = _Proposal(conditioned, draws.thinned(_CALIBRATION_DRAWS))
     size = draws_at_once(conditioned.likelihood.cost)
     batches = (flat.at(slice(start, start + size)) for start in range(0, len(flat.group_level), size))
-    return reweighted(np.concatenate([_marginal(conditioned, some, proposal, rng) for some in batches]).T)
+    log_weights = np.concatenate([_log_weights(conditioned, some, proposal, rng) for some in batches], axis=1)
+    scores = reweighted(logsumexp(log_weights, axis=0).T - np.log(POINTS))
+    # The draw's own point, which makes the reciprocal unbiased, would bias the probability itself upwards.
+    proposed = np.concatenate(log_weights[1:])
+    return scores._replace(fitted=logsumexp(proposed, axis=0) - np.log(len(proposed)))
 
 
-def _marginal(
+def _log_weights(
     conditioned: ConditionedModel, draws: Draw, proposal: "_Proposal", rng: np.random.Generator
 ) -> np.ndarray:
-    """`[draw, participant]`: the estimate of log p(y | φ)."""
+    """`[point, draw, participant]`. The mean of the weights over the points estimates p(y | φ)."""
     effects, log_proposal = proposal.points(draws, rng)
     log_likelihood = np.stack(
         [_log_likelihood(conditioned, draws._replace(individual=u.swapaxes(1, 2))) for u in effects]
@@ -61,7 +65,7 @@ def _marginal(
     )
     # A proposed point may be so far out that a parameter overflows.
     log_weights[1:][np.isnan(log_weights[1:])] = -np.inf
-    return logsumexp(log_weights, axis=0) - np.log(POINTS)
+    return log_weights
 
 
 def _log_likelihood(conditioned: ConditionedModel, draws: Draw) -> np.ndarray:

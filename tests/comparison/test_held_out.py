@@ -12,6 +12,7 @@ from scipy.special import logsumexp, softmax
 
 import pdo_fit as pf
 from pdo_fit.arviz_compat import inference_data, pareto_smooth
+from pdo_fit.comparison import leave_participant_out
 from pdo_fit.comparison import loo as held_out_trials
 from pdo_fit.comparison.leave_participant_out import score_participants
 from pdo_fit.comparison.loo import score_trials
@@ -84,6 +85,18 @@ def test_a_left_out_participant_matches_quadrature():
     # A score that leaked the participant into the population would be this far out, and more.
     assert scores.elpd.sum() == pytest.approx(expected.sum(), abs=0.2)
     assert scores.fitted.sum() > expected.sum() + 0.6
+
+
+def test_a_narrow_proposal_does_not_inflate_the_effective_number_of_parameters(monkeypatch):
+    class Narrow(leave_participant_out._Proposal):
+        def __init__(self, *arguments):
+            super().__init__(*arguments)
+            self.shape = 0.6 * self.shape
+
+    monkeypatch.setattr(leave_participant_out, "_Proposal", Narrow)
+    scores = score_participants(setup_of(study()), exact().draws(), np.random.default_rng(0))
+    expected = logsumexp(exact().joint[:, None] + exact().marginals, axis=0) - logsumexp(exact().joint)
+    assert scores.fitted.sum() == pytest.approx(expected.sum(), abs=0.5)
 
 
 def test_correlated_slopes_grouped_spreads_and_bounded_priors_are_integrated_out():

@@ -126,7 +126,7 @@ def grid(
         heads.append((plain(f"Approximate fit ({approximate}): for a quick look only"), ALARM, 9.5))
     names = [plain(name, 50) for _, name in key]
     across = max(1, min(len(key), int(width / (room_for(names) + 0.55))))
-    note = plain(note, letters, 4)
+    note = plain(note, letters, 10)
     head_heights = [0.22 * (text.count("\n") + 1) for text, _, _ in heads]
     top = _EDGE + sum(head_heights) + 0.2 * np.ceil(len(key) / across)
     pitch = above + height + below
