@@ -25,11 +25,11 @@ RETESTED = "pdo with a discount"
 
 
 def free(name: str) -> dict[str, pf.Free]:
-    """Under PDO a cost for each box acts as a habit of stopping does, so it is freed for the rivals alone."""
+    """Under PDO a cost for each box acts much as a habit of stopping does, so plain PDO goes without it."""
     return {} if name.startswith("pdo") else {"sampling_cost": pf.Free()}
 
 
-MODELS = planners(TASK, free, pf.Free())
+MODELS = planners(TASK, free, pf.Free()) | {"pdo with a cost": pf.Model(TASK, parameters={"sampling_cost": pf.Free()})}
 
 
 def estimates(fit: pf.Fit) -> pd.DataFrame:
