@@ -48,7 +48,11 @@ def log_ratios(conditioned: ConditionedModel, draws: Draw) -> dict[str, Float[np
     cells are that parameter's rows of the participants' table.
     """
     regression, likelihood, bound = conditioned.regression, conditioned.likelihood, conditioned.spec.bound
-    design_row = regression.design_row[likelihood.decisions.trial]
+    made = likelihood.decisions
+    # Decisions with one policy, node and action have one probability, so the first stands for them all.
+    keys = {"row": regression.design_row[made.trial], "policy": likelihood.alike[made.trial]}
+    kinds = pd.DataFrame({**keys, "node": made.node, "action": made.action})
+    _, first, sizes = np.unique(kinds.groupby(list(kinds)).ngroup(), return_index=True, return_counts=True)
     points = [regression.link_values(draws.at(i)) for i in range(len(draws.sds))]
     cells = {
         name: regression.design_rows.groupby(cell_keys(conditioned, name), sort=False).ngroup().to_numpy()
@@ -57,7 +61,8 @@ def log_ratios(conditioned: ConditionedModel, draws: Draw) -> dict[str, Float[np
     }
 
     def by_row(link_values: np.ndarray) -> np.ndarray:
-        return np.bincount(design_row, likelihood.by_decision(link_values), len(regression.design_rows))
+        logs = likelihood.log_probabilities(link_values, first)[np.arange(len(first)), made.action[first]]
+        return np.bincount(keys["row"][first], sizes * logs, len(regression.design_rows))
 
     fitted = [by_row(point) for point in points] if cells else []
 
