@@ -22,9 +22,11 @@ TASK = pf.tasks.observe_or_bet()
 FITTED = 40
 # The mean probability of a person's move, as the authors report it, by control.
 NETWORKS = {"best network": {1: 0.648, 0.5: 0.610, 0: 0.562}, "control network": {1: 0.519, 0.5: 0.481, 0: 0.534}}
-MODELS = planners(TASK, lambda name: {}, pf.Free())
-# A cost for each look trades off against the habits of betting, and its chains mix badly. So it is compared apart.
-WITH_A_COST = pf.Model(TASK, "expected_value", {"sampling_cost": pf.Free()})
+# `sophisticated` is left out: over 50 moves it takes more than seven times as long to sample as the others. So is a
+# cost for each look, which trades off against the habits of betting, and whose chains mix badly.
+MODELS = {
+    name: model for name, model in planners(TASK, lambda name: {}, pf.Free()).items() if "sophisticated" not in name
+}
 
 
 def at_typical_values(fit: pf.Fit, moves: pd.DataFrame) -> pd.Series:
@@ -55,10 +57,6 @@ def main(file: Path, out: Path, **sampler: int) -> bool:
     table = pd.DataFrame(scores).T
     table.to_csv(out / "networks.csv")
     print(table.round(3).to_string())
-
-    name = "expected_value with a cost"
-    apart = {"pdo with a discount": fits["pdo with a discount"], name: fitted(name, WITH_A_COST, data, out, **sampler)}
-    print(pf.compare(apart).table.round(1).to_string(index=False))
     return result.trustworthy
 
 
