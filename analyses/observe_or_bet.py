@@ -22,7 +22,7 @@ TASK = pf.tasks.observe_or_bet()
 FITTED = 40
 # The mean probability of a person's move, as the authors report it, by control.
 NETWORKS = {"best network": {1: 0.648, 0.5: 0.610, 0: 0.562}, "control network": {1: 0.519, 0.5: 0.481, 0: 0.534}}
-# `sophisticated` is left out: over 50 moves it takes more than seven times as long to sample as the others. So is a
+# `sophisticated` is left out: over 50 moves it takes more than four times as long to sample as the others. So is a
 # cost for each look, which trades off against the habits of betting, and whose chains mix badly.
 MODELS = {
     name: model for name, model in planners(TASK, lambda name: {}, pf.Free()).items() if "sophisticated" not in name
