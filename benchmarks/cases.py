@@ -3,7 +3,6 @@
 import json
 import os
 import resource
-import subprocess
 import sys
 import tempfile
 import threading
@@ -13,7 +12,6 @@ from pathlib import Path
 
 import jax
 import numpy as np
-import numpyro
 import pandas as pd
 import peers
 import psutil
@@ -131,10 +129,7 @@ def xla_options() -> dict:
 
 def plain(path: str) -> dict:
     """Plain NumPyro on parallel chains, with the warm-up and the XLA settings that pdo-fit takes."""
-    # Trying the options starts XLA, which reads its flags only once. So another process tries them.
-    options = json.loads(subprocess.check_output([sys.executable, __file__, "xla_options"]))
-    os.environ["XLA_FLAGS"] = " ".join(f"--{name}={value}" for name, value in options.items())
-    numpyro.set_host_device_count(4)
+    assert jax.local_device_count() == 4, "XLA_FLAGS must give each chain a device, as run.py does"
     trials = pd.read_csv(path)
     model = peers.hierarchical(peers.solver_for_each_trial(trials), 6, trials["participant"].nunique())
     start = time.perf_counter()

@@ -40,9 +40,10 @@ class Bench:
         self.folder = folder
         self.measure("simulate", folder)
 
-    def measure(self, *arguments: object, cache: str | None = None) -> dict:
+    def measure(self, *arguments: object, cache: str | None = None, **environment: str) -> dict:
         place = self.folder / cache if cache else tempfile.mkdtemp(dir=self.folder)
         settings = {"JAX_COMPILATION_CACHE_DIR": str(place), "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0.1"}
+        settings |= environment
         command = [sys.executable, str(HERE / "cases.py"), *map(str, arguments)]
         return json.loads(subprocess.run(command, env=os.environ | settings, stdout=subprocess.PIPE, check=True).stdout)
 
@@ -71,7 +72,11 @@ class Bench:
             yield f"ten times the {name}", f"{ratio:.1f} × the time, {run['peak_gb']:.2f} GB; {told(run)}"
 
     def payoffs(self) -> Rows:
-        ours, theirs = (self.measure(case, self.folder / "payoffs.csv") for case in ("fit", "plain"))
+        # XLA reads its flags only once, and building a task may start it. So they are set before the process begins.
+        options = self.measure("xla_options") | {"xla_force_host_platform_device_count": 4}
+        flags = " ".join(f"--{name}={value}" for name, value in options.items())
+        path = self.folder / "payoffs.csv"
+        ours, theirs = self.measure("fit", path), self.measure("plain", path, XLA_FLAGS=flags)
         measured = f"{rate(ours) / rate(theirs):.1f} × plain NumPyro; {told(ours)}, against {told(theirs)}"
         yield "new payoffs on every trial, 20 × 100", measured
 
