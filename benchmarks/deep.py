@@ -88,12 +88,20 @@ def time_comparison(path: str) -> dict:
 
 
 def time_hybrid() -> dict:
+    """The draws are fixed, since `min_ess` would wait on one person whose posterior has two peaks."""
     task, began = pf.tasks.two_step(), time.perf_counter()
-    fit = pf.Model(task, "hybrid").fit(ROCKETS, chains=2, draws=500, min_ess=400, seed=1, progress=False)
-    tables = pd.concat([fit.population(), fit.participants()])
-    found = {"seconds": time.perf_counter() - began, "cpu": time.process_time(), "gb": _peak_gb()}
-    doubts = sorted({each.topic for each in fit.findings if each.level == "untrusted"})
-    return found | {"ess": tables["ess_bulk"].min(), "r_hat": tables["r_hat"].max(), "doubts": doubts}
+    fit = pf.Model(task, "hybrid").fit(ROCKETS, chains=2, draws=2_000, seed=1, progress=False)
+    population, people = fit.population(), fit.participants()
+    found = {"seconds": time.perf_counter() - began, "gb": _peak_gb(), "ess": population["ess_bulk"].min()}
+    for table in (population, people):
+        print(table.nsmallest(15, "ess_bulk").to_string(), file=sys.stderr)
+    return found | {
+        "leapfrogs": float(fit.idata["sample_stats"]["n_steps"].mean()),
+        "values": len(people),
+        "short": int((people["ess_bulk"] < 400).sum()),
+        "least": people["ess_bulk"].min(),
+        "doubts": sorted({each.topic for each in fit.findings if each.level == "untrusted"}),
+    }
 
 
 def recover_on_planets() -> dict:
@@ -179,10 +187,11 @@ class Bench:
 
     def hybrid(self) -> Rows:
         run = self.measure("time_hybrid")
-        cost = f"{run['seconds'] / 60:.1f} min ({run['cpu'] / 60:.1f} of CPU time), {run['gb']:.1f} GB"
+        cost = f"{run['seconds'] / 60:.1f} min, {run['gb']:.1f} GB, {run['leapfrogs']:.0f} leapfrogs a draw"
         doubts = f"; not trusted, for {' and '.join(run['doubts'])}" if run["doubts"] else ""
-        quality = f"ESS {run['ess']:.0f}, R-hat {run['r_hat']:.3f}{doubts}"
-        yield "`hybrid` on all 393 people of the two-step task", f"{cost}; {quality}"
+        yield "`hybrid` on all 393 people of the two-step task", f"{cost}{doubts}"
+        people = f"{run['short']} of {run['values']:,} personal values are under 400, down to {run['least']:.0f}"
+        yield "its smallest ESS", f"{run['ess']:.0f} in the population; {people}"
 
     def recovery(self) -> Rows:
         run = self.measure("recover_on_planets")
