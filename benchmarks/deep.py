@@ -88,7 +88,7 @@ def time_comparison(path: str) -> dict:
 
 
 def time_hybrid() -> dict:
-    """The draws are fixed, since `min_ess` would wait on one person whose posterior has two peaks."""
+    """The draws are fixed, since `min_ess` would wait on one person whose chains disagree."""
     task, began = pf.tasks.two_step(), time.perf_counter()
     fit = pf.Model(task, "hybrid").fit(ROCKETS, chains=2, draws=2_000, seed=1, progress=False)
     population, people = fit.population(), fit.participants()
