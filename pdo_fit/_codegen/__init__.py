@@ -7,6 +7,7 @@ A `Recurrence` compiles a JAX function into a loop over a sequence. Any other lo
 arithmetic of `terms.py`.
 """
 
+from pdo_fit._codegen.alike import rearrangements
 from pdo_fit._codegen.kernel import LANES, Kernel, Place, in_lanes
 from pdo_fit._codegen.sequences import Recurrence, StepData, StepScores
 from pdo_fit._codegen.stretches import Route, route_through
@@ -22,5 +23,6 @@ __all__ = [
     "StepScores",
     "UnsuitableError",
     "in_lanes",
+    "rearrangements",
     "route_through",
 ]

@@ -5,7 +5,6 @@ with its derivatives. JAX supplies those, so a step may be any function that `fr
 gradient is wanted it only goes forwards. The code does not depend on the number or the lengths of the sequences.
 """
 
-import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
@@ -19,7 +18,7 @@ from pdo_fit._codegen.from_jax import evaluate
 from pdo_fit._codegen.kernel import LANES, Kernel, Place, Table
 from pdo_fit._codegen.rounding import quickened
 from pdo_fit._codegen.stretches import Array, StretchTable
-from pdo_fit._codegen.terms import Number, Term, UnsuitableError, in_order, where
+from pdo_fit._codegen.terms import Number, Term, UnsuitableError, in_order, unknowns, where
 
 _MOST_TERMS = 40_000  # in a step and its derivatives; compiling takes about a second for every 5,000
 
@@ -54,7 +53,7 @@ class Recurrence:
             return *results, outputs, *back((by_later, np.ones(())))
 
         given = [*(jax.ShapeDtypeStruct((size,), float) for size in (n_state, n_parameters + n_inputs, n_state)), data]
-        inputs = [_unknowns(leaf.shape) for leaf in jax.tree.leaves(given)]
+        inputs = [unknowns(leaf.shape) for leaf in jax.tree.leaves(given)]
         self.state, self.parameters, self.by_later, *by_leaf = (each.ravel().tolist() for each in inputs)
         results = [each.ravel().tolist() for each in evaluate(jax.make_jaxpr(with_derivatives)(*given), inputs, 3)]
         carried = dict(zip(self.state, results[0], strict=True))
@@ -140,10 +139,6 @@ class StepScores(Recurrence):
     def scores(self, start: Array, parameters: Array, sequences: StepData) -> Float[Array, " step*output*lane"]:
         """They have first derivatives in the first two, in reverse mode."""
         return _scores(self, _in_blocks(start), _in_blocks(parameters), sequences)
-
-
-def _unknowns(shape: tuple[int, ...]) -> np.ndarray:
-    return np.array([Term("input") for _ in range(math.prod(shape))], object).reshape(shape)
 
 
 def _in_blocks(table: Float[Array, "entry block*lane"]) -> Float[Array, "block entry lane"]:
@@ -241,8 +236,8 @@ class _Writer:
         """Only the way back needs the earlier states."""
         return place if self.job == "gradient" else 0
 
-    def _let(self, unknowns: Iterable[Term], numbers: Iterable[Number]) -> None:
-        for unknown, number in zip(unknowns, numbers, strict=True):
+    def _let(self, inputs: Iterable[Term], numbers: Iterable[Number]) -> None:
+        for unknown, number in zip(inputs, numbers, strict=True):
             self.kernel.let(unknown, number)
 
     def _get(self, table: Table, which: Place, count: int) -> list[Term]:

@@ -89,6 +89,11 @@ Number = Any  # a `Term` or a float
 _MADE: WeakValueDictionary[tuple, Term] = WeakValueDictionary()
 
 
+def unknowns(shape: tuple[int, ...]) -> np.ndarray:
+    """An array of new inputs."""
+    return np.array([Term("input") for _ in range(math.prod(shape))], object).reshape(shape)
+
+
 def apply(operation: str, *operands: Number) -> Number:
     """The same operation on the same operands gives the same term, so that it is computed once."""
     if operation in _AT_ONCE and not any(isinstance(each, Term) for each in operands):

@@ -38,9 +38,9 @@ def conditioned():
 
 @pytest.fixture(autouse=True)
 def _forget_translations():
-    sequential._recurrence.cache_clear()
+    sequential.trial_as_terms.cache_clear()
     yield
-    sequential._recurrence.cache_clear()
+    sequential.trial_as_terms.cache_clear()
 
 
 @pytest.fixture(scope="module")
@@ -114,7 +114,7 @@ def test_a_comparison_does_not_score_with_faulty_machine_code(conditioned, in_ja
         return score_participants(conditioned(), in_jax.draws, np.random.default_rng(0)).fitted
 
     expected = scores()
-    sequential._recurrence.cache_clear()
+    sequential.trial_as_terms.cache_clear()
     monkeypatch.setitem(from_jax._BY_ENTRY, "tanh", wrong_far_out)
     np.testing.assert_allclose(scores(), expected, rtol=1e-10)
 

@@ -116,7 +116,7 @@ def test_machine_code_that_goes_wrong_at_some_values_gives_way_to_jax(monkeypatc
         return terms.exp(x) * terms.where(terms.less(x, -8.0), 2.0, 1.0)
 
     monkeypatch.setitem(from_jax._BY_ENTRY, "exp", wrong_far_out)
-    monkeypatch.setattr(sequential, "_recurrence", sequential._recurrence.__wrapped__)
+    monkeypatch.setattr(sequential, "trial_as_terms", sequential.trial_as_terms.__wrapped__)
     data, row = _uneven()
     likelihood = likelihood_for(spec_of(pf.Model(TASK, "q_learning")).bound, data, row, NAMES, {})
     near = np.zeros((len(NAMES), row.max() + 1))

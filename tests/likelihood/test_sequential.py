@@ -8,6 +8,7 @@ import pytest
 from jax.scipy import special
 
 import pdo_fit as pf
+from pdo_fit._codegen.terms import in_order
 from pdo_fit.agents.registry import BUILT_IN
 from pdo_fit.agents.valuations._valuation import Valuation
 from pdo_fit.api.model import spec_of
@@ -137,3 +138,31 @@ def test_a_learner_of_ones_own_is_served_or_left_to_xla(rule, in_machine_code):
         parameters={"rate": pf.Parameter(0.3, "probability")},
     )
     _agree(pf.tasks.bandit(), "own", by_session=False, in_machine_code=in_machine_code)
+
+
+@pytest.mark.parametrize("agent", ["working_memory", "pdo"])
+def test_the_policy_is_worked_out_for_the_shown_stimulus_alone(agent):
+    exponentials = []
+    for stimuli in (2, 5):
+        task = pf.tasks.stimulus_response(most_stimuli=stimuli)
+        trials = pd.DataFrame({"block": 1, "set_size": 2, "stimulus": [1, 2], "action": 3, "reward": 1})
+        data, bound = pf.read_choices(trials, task), spec_of(pf.Model(task, agent)).bound
+        trial = likelihood_for(bound, data, np.zeros(2, int), ["beta"], {}).total().recurrence
+        steps = in_order([trial.score, *trial.by_parameters])
+        exponentials.append(sum(term.operation == "as_exponent" for term in steps))
+    assert exponentials[0] == exponentials[1] > 0
+
+
+@slow
+@pytest.mark.parametrize("weights", [[1.0, 1.0, 1.0], [1.0, 1.0, -2.0]], ids=["alike", "unlike"])
+def test_a_learner_of_ones_own_may_treat_its_stimuli_differently(weights):
+    def update(state, first_observation, actions, utilities, rate):
+        return _delta(state, 0, jnp.outer(first_observation[:3], actions[0]), utilities[0], rate)
+
+    def logits(state, history):
+        shown = int(history[0][1]) - 1
+        return 3 * weights[shown] * state[shown]
+
+    parameters = {"rate": pf.Parameter(0.3, "probability")}
+    pf.register_learner("own", start=lambda: jnp.zeros((3, 2)), update=update, logits=logits, parameters=parameters)
+    _agree(pf.tasks.stimulus_response(2, 3), "own", by_session=False)

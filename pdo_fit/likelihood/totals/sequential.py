@@ -1,86 +1,22 @@
-"""A learner's log-likelihood in machine code, with runs side by side in the processor's vector registers.
+"""A learner's log-likelihood in machine code, with runs side by side in the processor's vector registers."""
 
-One trial, its choices and what is learned from it, is traced as it is written. So every learner is served, users' own
-included, unless its trial is too large or uses an operation that `_codegen` lacks.
-"""
-
-import math
 from dataclasses import dataclass, field
-from functools import lru_cache
-from typing import Any, Literal, NamedTuple
+from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Float, Int
 
-from pdo_fit._codegen import LANES, Recurrence, Route, StepData, StepScores, UnsuitableError, route_through
-from pdo_fit.agents.trial import TrialData
+from pdo_fit._codegen import LANES, Recurrence, Route, StepData, StepScores, route_through
 from pdo_fit.data.choices import NONE
 from pdo_fit.likelihood.base import Decisions
-from pdo_fit.likelihood.difficulty import Difficulty
 from pdo_fit.likelihood.policies import PolicyFn, TrialGroups
-from pdo_fit.likelihood.responses.base import ByDecision, Response, Signals
-from pdo_fit.likelihood.responses.choice import CHOICE
+from pdo_fit.likelihood.responses.base import ByDecision, Response
 from pdo_fit.likelihood.totals.base import STATIC, LogLikelihoodFn, LogPolicyFn, TermsFn
+from pdo_fit.likelihood.totals.one_trial import Output, Packing, Scored, TrialArrays, trial_as_terms
 from pdo_fit.pomdp.parameters import Array
 
-
-class _TrialArrays(NamedTuple):
-    """All that is known of them. Each array's last axis is over the trials."""
-
-    conditions: dict[str, Array]
-    previous: Array | None
-    record: TrialData
-    # The node and action of each choice, as a place in its step's flattened policy. For signals, the node alone.
-    scored: Int[Array, "step trial"]
-    recorded: Any = None  # for a response: what is on offer, `Signals.about` and `y`, each with a first axis over steps
-
-
-class _Output(NamedTuple):
-    """What is wanted of each trial: its whole policy, its score, the signals at its decisions, or their `response`."""
-
-    kind: Literal["policy", "score", "signals", "response"]
-    asked: tuple[str, ...] = ()
-    response: Response = CHOICE
-
-
-_POLICY = _Output("policy")
-
-
-class _Packing(NamedTuple):
-    """How a tree of arrays with a last axis over trials lies in the rows of one array."""
-
-    structure: Any
-    leaves: tuple[tuple[tuple[int, ...], np.dtype], ...]  # the leading shape and the type of each
-
-    @classmethod
-    def of(cls, tree: Any) -> "_Packing":
-        leaves, structure = jax.tree.flatten(tree)
-        return cls(structure, tuple((leaf.shape[:-1], leaf.dtype) for leaf in leaves))
-
-    @property
-    def sizes(self) -> list[int]:
-        return [math.prod(shape) for shape, _ in self.leaves]
-
-    @property
-    def one_trial(self) -> Any:
-        """The shapes and types of a batch of one."""
-        return self.structure.unflatten(jax.ShapeDtypeStruct((*shape, 1), dtype) for shape, dtype in self.leaves)
-
-    def pack(self, tree: Any, batch: int) -> Float[Array, "entry trial"]:
-        rows: list[Array] = [np.zeros((0, batch))]
-        for leaf, (shape, _) in zip(jax.tree.leaves(tree), self.leaves, strict=True):
-            rows.append(jnp.broadcast_to(leaf, (*shape, batch)).reshape(-1, batch))
-        return jnp.concatenate(rows)
-
-    def unpack(self, entries: Float[Array, " entry"]) -> Any:
-        """As a batch of one trial."""
-        *parts, _ = jnp.split(entries, np.cumsum(self.sizes))
-        leaves = []
-        for part, (shape, dtype) in zip(parts, self.leaves, strict=True):
-            leaves.append(part.reshape(*shape, 1).astype(dtype))
-        return self.structure.unflatten(leaves)
+_POLICY = Output("policy")
 
 
 @jax.tree_util.register_dataclass
@@ -115,7 +51,7 @@ class _OverRuns(LogLikelihoodFn, LogPolicyFn, TermsFn):
     def _given(self, link_values: Array) -> tuple[Array, Array, StepData]:
         natural = self.policy_fn.natural(link_values)
         learner_state = self.policy_fn.init(natural, self.first)
-        start = _Packing.of(learner_state).pack(learner_state, len(self.first.design_row))
+        start = Packing.of(learner_state).pack(learner_state, len(self.first.design_row))
         return start, natural[:, self.design_row], self.sequences
 
 
@@ -146,13 +82,19 @@ def over_runs(
     return _LeftToJax(in_jax, found) if isinstance(found, str) else found
 
 
-def _scored(policy_fn: PolicyFn, counts: Float[np.ndarray, "node action trial"]) -> Int[np.ndarray, "step trial"]:
-    scored = []
-    for of_step in np.split(counts, policy_fn.graph.offsets[1:-1]):
-        # A trial has at most one choice at a step, so at most one of these counts is 1.
-        by_move = of_step.reshape(-1, of_step.shape[-1])
-        scored.append(np.where(by_move.any(axis=0), by_move.argmax(axis=0), NONE))
-    return np.stack(scored)
+def _scored(policy_fn: PolicyFn, counts: Float[np.ndarray, "node action trial"]) -> Scored:
+    """A trial has at most one choice at a step, so at most one of a step's counts is 1."""
+    node, action, trial = np.nonzero(counts)
+    return _by_step(policy_fn, counts.shape[-1], trial, node, action)
+
+
+def _by_step(policy_fn: PolicyFn, n_trials: int, trial: Array, node: Array, action: Array) -> Scored:
+    """From a list of decisions."""
+    offsets = np.asarray(policy_fn.graph.offsets)
+    step = np.searchsorted(offsets, node, side="right") - 1
+    nodes, actions = np.full((2, len(offsets) - 1, n_trials), NONE)
+    nodes[step, trial], actions[step, trial] = node - offsets[step], action
+    return Scored(nodes, actions)
 
 
 def terms_over_runs(policy_fn: PolicyFn, groups: TrialGroups, counts: np.ndarray) -> tuple[TermsFn, np.ndarray] | None:
@@ -160,7 +102,7 @@ def terms_over_runs(policy_fn: PolicyFn, groups: TrialGroups, counts: np.ndarray
     if not groups.record or policy_fn.is_large:
         return None
     route = _route(groups)
-    found = _along(route, policy_fn, groups, _scored(policy_fn, counts), _Output("score"))
+    found = _along(route, policy_fn, groups, _scored(policy_fn, counts), Output("score"))
     if isinstance(found, str):
         return None
     place = np.zeros(len(groups.design_row), int)
@@ -173,7 +115,7 @@ def policies_over_runs(policy_fn: PolicyFn, groups: TrialGroups) -> tuple[LogPol
     if not groups.record:
         return None
     route, n_groups = _route(groups), len(groups.design_row)
-    found = _along(route, policy_fn, groups, np.full((len(policy_fn.graph.levels), n_groups), NONE))
+    found = _along(route, policy_fn, groups, Scored(*np.full((2, len(policy_fn.graph.levels), n_groups), NONE)))
     if isinstance(found, str):
         return None
     step, lane = np.nonzero(~route.is_spare)
@@ -190,14 +132,14 @@ def signals_over_runs(
     Returns:
         The function, and where each signal is among its terms. Or the reason why they are left to JAX.
     """
-    route, nodes = _route(groups, group), _nodes(policy_fn, groups, at, group)
-    found = _along(route, policy_fn, groups, nodes, _Output("signals", asked))
+    route, scored = _route(groups, group), _by_step(policy_fn, len(groups.design_row), group, at.node, NONE)
+    found = _along(route, policy_fn, groups, scored, Output("signals", asked))
     if isinstance(found, str):
         return found
     width = policy_fn.graph.child.shape[1] + len(asked)
     step, lane = np.nonzero(~route.is_spare)
     first = np.zeros(len(groups.design_row), int)
-    first[route.cell[step, lane]] = step * len(nodes) * width * LANES + lane
+    first[route.cell[step, lane]] = step * len(scored.node) * width * LANES + lane
     return found, first[group, None] + (at.step[:, None] * width + np.arange(width)) * LANES
 
 
@@ -213,21 +155,13 @@ def responses_over_runs(
 
     `recorded` has what was on offer at each of the decisions, their `Signals.about`, and the responses.
     """
-    nodes = _nodes(policy_fn, groups, at, group)
-    decision = np.zeros(nodes.shape, int)  # a step without one borrows the first, so that its term is at least finite
+    scored = _by_step(policy_fn, len(groups.design_row), group, at.node, NONE)
+    decision = np.zeros_like(scored.node)  # a step without one borrows the first, so that its term is at least finite
     decision[at.step, group] = np.arange(len(group))
     by_trial = jax.tree.map(lambda leaf: np.moveaxis(leaf[decision], 1, -1), recorded)
-    output = _Output("response", response.asks_for(policy_fn.in_use), response)
-    found = _along(_route(groups), policy_fn, groups, nodes, output, by_trial)
+    output = Output("response", response.asks_for(policy_fn.in_use), response)
+    found = _along(_route(groups), policy_fn, groups, scored, output, by_trial)
     return None if isinstance(found, str) else found
-
-
-def _nodes(policy_fn: PolicyFn, groups: TrialGroups, at: Decisions, group: np.ndarray) -> Int[np.ndarray, "step trial"]:
-    """Each decision's node, as a place in its step."""
-    offsets = np.asarray(policy_fn.graph.offsets)
-    nodes = np.full((len(offsets) - 1, len(groups.design_row)), NONE)
-    nodes[at.step, group] = at.node - offsets[at.step]
-    return nodes
 
 
 def _route(groups: TrialGroups, needed: np.ndarray | None = None) -> Route:
@@ -246,70 +180,19 @@ def _along(
     route: Route,
     policy_fn: PolicyFn,
     groups: TrialGroups,
-    scored: np.ndarray,
-    output: _Output = _POLICY,
+    scored: Scored,
+    output: Output = _POLICY,
     recorded: Any = None,
 ) -> _OverRuns | str:
     """Or the reason why no machine code can be had."""
     assert groups.record
-    trials = _TrialArrays(groups.conditions, groups.previous, groups.record.flat(), scored, recorded)
-    recurrence = _recurrence(policy_fn, _Packing.of(trials), output)
+    trials = TrialArrays(groups.conditions, groups.previous, groups.record.flat(), scored, recorded)
+    recurrence = trial_as_terms(policy_fn, Packing.of(trials), output)
     if isinstance(recurrence, str):
         return recurrence
     trials = jax.tree.map(lambda leaf: leaf[..., route.cell], trials)
-    sequences = recurrence.sequences(
-        route.stretches, trials._replace(scored=np.where(route.is_spare, NONE, trials.scored))
-    )
+    scored = trials.scored._replace(node=np.where(route.is_spare, NONE, trials.scored.node))
+    sequences = recurrence.sequences(route.stretches, trials._replace(scored=scored))
     return _OverRuns(
         policy_fn, recurrence, groups.take(route.at_opening), groups.design_row[route.at_stretch], sequences
     )
-
-
-@lru_cache(maxsize=64)
-def _recurrence(policy_fn: PolicyFn, of_trial: _Packing, output: _Output) -> Recurrence | str:
-    """One trial as terms, or the reason why it cannot be had."""
-    graph, n_parameters = policy_fn.graph, len(policy_fn.varying)
-
-    def group_of(trial: _TrialArrays) -> TrialGroups:
-        return TrialGroups(np.zeros(1, int), trial.conditions, trial.previous)
-
-    def start(natural: Array, trial: _TrialArrays) -> Any:
-        return policy_fn.init(natural[:, None], group_of(trial))
-
-    of_state = _Packing.of(jax.eval_shape(start, np.zeros(n_parameters), of_trial.one_trial))
-
-    def step(state: Array, natural: Array, trial: _TrialArrays) -> tuple[Array, Array, Array]:
-        learner_state = of_state.unpack(state)
-        logs = policy_fn.log_policy(natural[:, None], group_of(trial), learner_state)
-        later = of_state.pack(policy_fn.update(natural[:, None], group_of(trial), learner_state, trial.record), 1)[:, 0]
-        if output.kind in ("signals", "response"):
-            if output.asked:
-                more = policy_fn.evaluate(Difficulty(output.asked), natural[:, None], group_of(trial), learner_state)
-                logs = jnp.concatenate([logs, *more], axis=1)
-            signals = jnp.stack(picked(logs[..., 0], trial))
-            if output.kind == "signals":
-                return later, 0.0, signals.ravel()
-            return later, of_responses(signals, policy_fn.values(natural[:, None], group_of(trial)), trial), np.zeros(0)
-        score: Array = sum(picked(logs.reshape(-1, 1), trial, logs.shape[1]))
-        return later, score[0], score if output.kind == "score" else logs.ravel()
-
-    def of_responses(signals: Float[Array, "step signal"], values: dict[str, Array], trial: _TrialArrays) -> Array:
-        available, about, y = jax.tree.map(lambda leaf: leaf[..., 0], trial.recorded)
-        params = {name: jnp.broadcast_to(values[name], len(signals)) for name in output.response.parameters}
-        terms = output.response.log_prob(Signals.of(signals, available, about, output.asked), y, params)
-        return jnp.where(trial.scored[:, 0] == NONE, 0, terms).sum()
-
-    def picked(rows: Array, trial: _TrialArrays, rows_a_node: int = 1) -> list[Array]:
-        """For each step of the trial, its row that is scored, or zeros."""
-        levels = zip(jnp.split(rows, np.multiply(graph.offsets[1:-1], rows_a_node)), trial.scored, strict=True)
-        return [jnp.where(np.arange(len(level))[:, None] == place, level, 0).sum(axis=0) for level, place in levels]
-
-    kind = Recurrence if output.kind in ("policy", "response") else StepScores
-    try:
-        return kind(step, sum(of_state.sizes), n_parameters, of_trial.one_trial)
-    except UnsuitableError as error:
-        return str(error)
-    except Exception as error:
-        # Here every entry of the state is differentiated, which a callback on a count, say, does not allow. If the
-        # error is the rule's own, JAX's form raises it too.
-        return f"it cannot be translated ({type(error).__name__}: {error})"
