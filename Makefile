@@ -53,7 +53,7 @@ $(LOWEST)/has-floors: pyproject.toml
 	$(PYTHON) -m venv --clear $(LOWEST)
 	$(LOWEST)/bin/python -m pip install --quiet uv
 	$(LOWEST)/bin/uv pip install --quiet --system-certs --python $(LOWEST)/bin/python --resolution lowest-direct \
-		--editable ".[test]"
+		--compile-bytecode --editable ".[test]"
 	touch $@
 
 $(VENV)/has-package: pyproject.toml | $(BIN)/python

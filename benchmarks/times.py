@@ -1,6 +1,6 @@
 """Models of reaction times: their speed against peers, their calibration, and what the times add.
 
-    python benchmarks/times.py speed|calibration|recovery [--studies N] [--draws N]
+    python benchmarks/times.py speed|calibration|deadline|window|recovery [--studies N] [--draws N]
 
 `speed` fits a learning diffusion to ../shared/data/fontanesi2019_rl_rt, here and with Stan's `wiener`, which needs
 CmdStan. If HSSM is installed, one gradient of its analytical likelihood is timed too.
@@ -12,10 +12,12 @@ import resource
 import shutil
 import tempfile
 import warnings
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from scipy import special, stats
 
 import pdo_fit as pf
 from pdo_fit.arviz_compat import bulk_ess
@@ -107,22 +109,47 @@ def speed(studies: int, draws: int) -> None:
         print(f"A gradient of HSSM's density takes {1e3 * hssm_gradient():.1f} CPU ms.")
 
 
-def learner(response: str) -> pf.Model:
+def learner(response: str, deadline: float | None = None) -> pf.Model:
     centres = TYPICAL | OF_TIMES[response]
     free = {each: pf.Free(mean=f"Normal({centre}, 0.3)", sd="HalfNormal(0.3)") for each, centre in centres.items()}
-    return pf.Model(pf.tasks.reversal_bandit(arms=2), "q_learning", free | {"habit_2": 0}, response=response)
+    timed = {"rt": response, "deadline": deadline} if deadline else response
+    return pf.Model(pf.tasks.reversal_bandit(arms=2), "q_learning", free | {"habit_2": 0}, response=timed)
 
 
-def calibration(studies: int, draws: int) -> None:
+def calibration(studies: int, draws: int, deadline: float | None = None) -> None:
     """Of a Q-learner, with contaminants."""
     print("| response | quantities that pass | the least p | fits not to be trusted |\n" + "|---" * 4 + "|")
     for name in OF_TIMES:
         sampler = {"chains": 1, "warmup": 100, "draws": 200}
-        model, design = learner(name), pd.DataFrame({"repeats": [50]})
+        model, design = learner(name, deadline), pd.DataFrame({"repeats": [50]})
         table = model.calibrate(design, 3, replicates=studies, seed=1, progress=False, **sampler).table
         worst = table.loc[table["p"].idxmin()]
         passed, least = f"{table['passes'].sum()} of {len(table)}", f"{worst['p']:.4f}, for {worst['quantity']}"
         print(f"| {name} | {passed} | {least} | {worst['untrusted']} of {studies} |", flush=True)
+
+
+def window(studies: int, draws: int) -> None:
+    """What it does to `contaminant` that its times end at the longest response. No part of pdo-fit is used.
+
+    All else is known, so the posterior of its log odds is exact, on a grid of `draws` points.
+    """
+    rng, prior = np.random.default_rng(0), stats.norm(TYPICAL["contaminant"], np.hypot(0.3, 0.3))
+    times = stats.lognorm(np.exp(-0.8), loc=np.exp(TYPICAL["non_decision"]), scale=np.exp(-0.5))
+    grid = np.linspace(*prior.interval(1 - 1e-8), draws)
+    share = special.expit(grid)[:, None]
+    print("| contaminants end at | mean error | mean rank | 95% intervals that cover |\n" + "|---" * 4 + "|")
+    for name, known in {"a known 3 s": 3.0, "the longest response": None}.items():
+        errors, ranks = [], []
+        for truth in prior.rvs(studies, rng):
+            rt, is_random = times.rvs(150, rng), rng.random(150) < special.expit(truth)
+            longest = known or rt[~is_random].max()
+            rt[is_random] = rng.uniform(0, longest, is_random.sum())
+            density = (1 - share) * times.pdf(rt) + share * (rt <= longest) / longest
+            posterior = special.softmax(prior.logpdf(grid) + np.log(density).sum(axis=1))
+            errors.append(posterior @ grid - truth)
+            ranks.append(np.interp(truth, grid, posterior.cumsum() - posterior / 2))
+        covered = np.mean(np.abs(np.subtract(ranks, 0.5)) < 0.475)
+        print(f"| {name} | {np.mean(errors):.3f} | {np.mean(ranks):.3f} | {covered:.1%} |")
 
 
 def recovery(studies: int, draws: int) -> None:
@@ -154,6 +181,7 @@ def recovery(studies: int, draws: int) -> None:
 
 if __name__ == "__main__":
     parts = {"speed": (speed, 1, 1_000), "calibration": (calibration, 50, 200), "recovery": (recovery, 5, 400)}
+    parts |= {"deadline": (partial(calibration, deadline=2.0), 50, 200), "window": (window, 10_000, 200)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("part", choices=parts)
     parser.add_argument("--studies", type=int)

@@ -14,6 +14,7 @@ import platform
 import re
 import subprocess
 import sys
+import sysconfig
 import tempfile
 import time
 from collections.abc import Iterator
@@ -74,7 +75,8 @@ class Waits:
         self.folder, self.given = folder, stan
         folder.mkdir(parents=True, exist_ok=True)
         # What installing does once and for all: Python's bytecode, and matplotlib's list of fonts.
-        compileall.compile_dir(ROOT / "pdo_fit", quiet=1)
+        for code in (ROOT / "pdo_fit", sysconfig.get_path("purelib")):
+            compileall.compile_dir(code, quiet=2, workers=0)
         subprocess.run([sys.executable, "-c", "import matplotlib.font_manager"], check=True)
 
     @cached_property
