@@ -23,7 +23,7 @@ from pdo_fit.likelihood.responses.choice import CHOICE
 from pdo_fit.pomdp.parameters import Array
 
 
-class Scored(NamedTuple):
+class ScoredMoves(NamedTuple):
     """The decisions that count, with `NONE` at a step that has none."""
 
     node: Int[Array, "step trial"]  # as a place in its step
@@ -36,7 +36,7 @@ class TrialArrays(NamedTuple):
     conditions: dict[str, Array]
     previous: Array | None
     record: TrialData
-    scored: Scored
+    scored: ScoredMoves
     recorded: Any = None  # for a response: what is on offer, `Signals.about` and `y`, each with a first axis over steps
 
 

@@ -13,7 +13,7 @@ from pdo_fit.likelihood.base import Decisions
 from pdo_fit.likelihood.policies import PolicyFn, TrialGroups
 from pdo_fit.likelihood.responses.base import ByDecision, Response
 from pdo_fit.likelihood.totals.base import STATIC, LogLikelihoodFn, LogPolicyFn, TermsFn
-from pdo_fit.likelihood.totals.one_trial import Output, Packing, Scored, TrialArrays, trial_as_terms
+from pdo_fit.likelihood.totals.one_trial import Output, Packing, ScoredMoves, TrialArrays, trial_as_terms
 from pdo_fit.pomdp.parameters import Array
 
 _POLICY = Output("policy")
@@ -82,19 +82,19 @@ def over_runs(
     return _LeftToJax(in_jax, found) if isinstance(found, str) else found
 
 
-def _scored(policy_fn: PolicyFn, counts: Float[np.ndarray, "node action trial"]) -> Scored:
+def _scored(policy_fn: PolicyFn, counts: Float[np.ndarray, "node action trial"]) -> ScoredMoves:
     """A trial has at most one choice at a step, so at most one of a step's counts is 1."""
     node, action, trial = np.nonzero(counts)
     return _by_step(policy_fn, counts.shape[-1], trial, node, action)
 
 
-def _by_step(policy_fn: PolicyFn, n_trials: int, trial: Array, node: Array, action: Array) -> Scored:
+def _by_step(policy_fn: PolicyFn, n_trials: int, trial: Array, node: Array, action: Array) -> ScoredMoves:
     """From a list of decisions."""
     offsets = np.asarray(policy_fn.graph.offsets)
     step = np.searchsorted(offsets, node, side="right") - 1
     nodes, actions = np.full((2, len(offsets) - 1, n_trials), NONE)
     nodes[step, trial], actions[step, trial] = node - offsets[step], action
-    return Scored(nodes, actions)
+    return ScoredMoves(nodes, actions)
 
 
 def terms_over_runs(policy_fn: PolicyFn, groups: TrialGroups, counts: np.ndarray) -> tuple[TermsFn, np.ndarray] | None:
@@ -115,7 +115,8 @@ def policies_over_runs(policy_fn: PolicyFn, groups: TrialGroups) -> tuple[LogPol
     if not groups.record:
         return None
     route, n_groups = _route(groups), len(groups.design_row)
-    found = _along(route, policy_fn, groups, Scored(*np.full((2, len(policy_fn.graph.levels), n_groups), NONE)))
+    nothing = np.full((len(policy_fn.graph.levels), n_groups), NONE)
+    found = _along(route, policy_fn, groups, ScoredMoves(nothing, nothing))
     if isinstance(found, str):
         return None
     step, lane = np.nonzero(~route.is_spare)
@@ -180,7 +181,7 @@ def _along(
     route: Route,
     policy_fn: PolicyFn,
     groups: TrialGroups,
-    scored: Scored,
+    scored: ScoredMoves,
     output: Output = _POLICY,
     recorded: Any = None,
 ) -> _OverRuns | str:
