@@ -133,6 +133,13 @@ MODELS = {
     "two moves": lambda: pf.Model(
         pf.tasks.two_step(), "hybrid", {"log_time": pf.Free("1 + kl + gap + first_move")}, response="lognormal"
     ),
+    "several cues": lambda: pf.Model(pf.tasks.stimulus_response(2, 3), "q_learning", response="diffusion"),
+    "several cues, with misses": lambda: pf.Model(
+        pf.tasks.stimulus_response(2, 3),
+        "q_learning",
+        {"log_time": pf.Free("1 + kl + gap")},
+        response={"rt": "lognormal", "deadline": 1.2},
+    ),
     "deep planner": lambda: pf.Model(pf.tasks.beads(), response="race"),
     "states": lambda: pf.Model(pf.tasks.bandit(), mixture={"over": "trial", "agents": TWO}, response="diffusion"),
 }
