@@ -3,6 +3,7 @@
 JAX is imported only when it is needed, so that `pdo-fit --help` is instant.
 """
 
+import gc
 import os
 import signal
 import sys
@@ -17,6 +18,8 @@ import platformdirs
 
 # Wide vectors help the long batch axis. Handing small reductions to a kernel library costs more than it saves.
 _CPU_OPTIONS = {"xla_cpu_prefer_vector_width": 512, "xla_cpu_experimental_ynn_fusion_type": ""}
+# Each piece of compiled code takes a few mappings of memory, and Linux usually allows a process 65,530.
+_MAPPINGS, _MOST_MAPPINGS = Path("/proc/self/maps"), 45_000
 
 
 def use_float64() -> None:
@@ -51,6 +54,15 @@ def jit(function: Callable[..., Any], **settings: Any) -> Callable[..., Any]:
             return compiled()(*args)
 
     return call
+
+
+def make_room_for_code() -> None:
+    """Let go of all compiled code if there is too much. JAX keeps it for good, and XLA crashes when no more fits."""
+    import jax
+
+    if _MAPPINGS.exists() and _MAPPINGS.read_bytes().count(b"\n") > _MOST_MAPPINGS:
+        jax.clear_caches()
+        gc.collect()
 
 
 @cache

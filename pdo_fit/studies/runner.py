@@ -16,6 +16,7 @@ import pandas as pd
 from pdo_fit.errors import Finding, InputError, check_count, listed
 from pdo_fit.files import PathLike
 from pdo_fit.fitting.sampler import settle_seed
+from pdo_fit.jit import make_room_for_code
 from pdo_fit.progress import progress_bar
 from pdo_fit.storage import contents
 from pdo_fit.storage.claims import claim
@@ -144,6 +145,7 @@ class Runner:
 
 
 def _attempt(work: Work, key: Key, seed: int) -> tuple[Key, Columns | str]:
+    make_room_for_code()  # replicates may differ in shape, as missed responses make them, and then each compiles anew
     try:
         table = work(key, np.random.default_rng([seed, *key]))
     except InputError as error:

@@ -161,3 +161,33 @@ def test_a_cluster_survives_a_dead_worker_and_a_dead_driver(command, tmp_path):
     for name in ("recovery.csv", "estimates.csv"):
         assert (tmp_path / "broken" / name).read_text() == (tmp_path / "unbroken" / name).read_text()
     assert pd.read_csv(tmp_path / "broken/recovery.csv")[["replicates", "failed"]].to_numpy().tolist() == [[24, 0]] * 3
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux limits the mappings of memory")
+def test_compiled_code_does_not_pile_up_over_replicates_of_different_shapes():
+    program = """
+import numpy as np, pandas as pd
+from pdo_fit import jit
+from pdo_fit.studies.runner import Runner
+
+def mappings():
+    return len(jit._MAPPINGS.read_bytes().splitlines())
+
+def work(key, rng):
+    total = sum(float(doubled(np.ones(10 * key[0] + size))) for size in range(1, 6))
+    return pd.DataFrame({"total": [total], "mappings": mappings(), "trusted": True})
+
+def study():
+    table = Runner(progress=False).run(work, [(i,) for i in range(12)], {}).joined("i")
+    assert table["total"].tolist() == [100 * i + 30 for i in range(12)]
+    print(table["mappings"].max() - at_first)
+
+doubled = jit.jit(lambda x: (2 * x).sum())
+doubled(np.ones(1))
+at_first, usual = mappings(), jit._MOST_MAPPINGS
+for jit._MOST_MAPPINGS in (at_first + 20, usual):
+    study()
+"""
+    ran = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=True)
+    with_limit, without = map(int, ran.stdout.split())
+    assert with_limit < without / 2
