@@ -91,7 +91,7 @@ def _scored(policy_fn: PolicyFn, counts: Float[np.ndarray, "node action trial"])
 def _by_step(policy_fn: PolicyFn, n_trials: int, trial: Array, node: Array, action: Array) -> ScoredMoves:
     """From a list of decisions."""
     offsets = np.asarray(policy_fn.graph.offsets)
-    step = np.searchsorted(offsets, node, side="right") - 1
+    step = policy_fn.graph.as_one_level.step[node]
     nodes, actions = np.full((2, len(offsets) - 1, n_trials), NONE)
     nodes[step, trial], actions[step, trial] = node - offsets[step], action
     return ScoredMoves(nodes, actions)
